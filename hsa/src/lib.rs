@@ -1,0 +1,1 @@
+//! The HSA ABI as a tool sees it. No policy lives here.
