@@ -1,4 +1,21 @@
 //! The capture format: record buffers, their writer, and the one reader.
+//!
+//! Threads append [`record`]s to [`Stream`]s, which live in shared file mappings and so outlive the
+//! process. The [`Writer`] packs them into the blocks of the capture file. [`Capture`] reads the
+//! file and whatever is still in the buffers, and yields [`event`]s.
 
+mod buffers;
+mod builder;
 pub mod catalog;
+pub mod clock;
 pub mod event;
+mod format;
+mod read;
+mod write;
+
+pub use buffers::{Buffers, Class, Slot, Stream, Tally};
+pub use builder::Builder;
+pub use format::definition::Definition;
+pub use format::record;
+pub use read::{Capture, Error, Select, seal};
+pub use write::{Limits, Writer};

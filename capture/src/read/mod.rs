@@ -1,0 +1,238 @@
+//! The one reader of captures, whole or cut, damaged or still being written.
+
+mod assemble;
+pub(crate) mod index;
+mod recover;
+
+use crate::catalog::{Catalog, Ending};
+use crate::clock::{ClockId, Converter};
+use crate::event::{Counts, Event};
+use crate::format::block::{Content, FILE_HEADER_BYTES, FileHeader, VERSION};
+use crate::format::codec::Decoder;
+use crate::format::definition::{Definitions, Omitted};
+use assemble::Assembler;
+use index::{Index, Source};
+use recover::BufferFiles;
+use std::collections::BTreeMap;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct Error {
+    pub path: PathBuf,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("not an hsatrace capture")]
+    Foreign,
+    #[error("the capture was cut after {0} bytes, within its header")]
+    CutHeader(usize),
+    #[error("the capture's header is damaged")]
+    DamagedHeader,
+    #[error(
+        "the capture has format version {0}, and this hsatrace reads version {VERSION}; use a newer one"
+    )]
+    Version(u32),
+}
+
+/// Which events to yield.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Select {
+    pub kernels: bool,
+    pub barriers: bool,
+    pub copies: bool,
+    pub calls: bool,
+    pub memory: bool,
+}
+
+impl Select {
+    pub const ALL: Self =
+        Self { kernels: true, barriers: true, copies: true, calls: true, memory: true };
+}
+
+pub struct Capture {
+    path: PathBuf,
+    file: File,
+    index: Index,
+    /// Blocks made from what was still in the buffers.
+    tail: (Vec<u8>, Index),
+    catalog: Catalog,
+    clocks: BTreeMap<ClockId, Converter>,
+    omitted: Omitted,
+    /// Damage that shows without reading the records.
+    damaged: u64,
+    problems: Vec<String>,
+}
+
+fn read_header(file: &File) -> Result<FileHeader, Cause> {
+    let mut start = Vec::new();
+    file.take(FILE_HEADER_BYTES as u64).read_to_end(&mut start)?;
+    let looks_ours = FileHeader::could_begin_with(&start);
+    let Ok(bytes) = start[..].try_into() else {
+        return Err(if looks_ours { Cause::CutHeader(start.len()) } else { Cause::Foreign });
+    };
+    match (FileHeader::decode(bytes), FileHeader::claimed_version(bytes)) {
+        (Some(header), _) if header.version == VERSION => Ok(header),
+        (Some(header), _) => Err(Cause::Version(header.version)),
+        (None, _) if !looks_ours => Err(Cause::Foreign),
+        (None, VERSION) => Err(Cause::DamagedHeader),
+        (None, version) => Err(Cause::Version(version)),
+    }
+}
+
+impl Capture {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::try_open(path).map_err(|cause| Error { path: path.to_owned(), cause })
+    }
+
+    fn try_open(path: &Path) -> Result<Self, Cause> {
+        let file = File::open(path)?;
+        let header = read_header(&file)?;
+        let (index, tail) = match BufferFiles::find(&file, path, header.token) {
+            Some(buffers) => buffers.recover(&file)?,
+            None => (Index::scan(&file, u64::MAX)?, Vec::new()),
+        };
+        let (mut definitions, damaged_definitions) = index.definitions(&file)?;
+        let tail_index = match definitions.catalog.ending {
+            Ending::Cut => Index::scan_from(&tail, 0, u64::MAX)?,
+            _ => Index::default(),
+        };
+        tail_index.add_definitions(&tail, &mut definitions)?;
+        let Definitions { mut catalog, samples, omitted, .. } = definitions;
+        if index.is_cut {
+            catalog.ending = Ending::Cut;
+        }
+
+        let damaged = index.damaged + damaged_definitions + u64::from(header.repaired);
+        let mut problems = Vec::new();
+        if catalog.ending == Ending::Cut {
+            problems.push(
+                "the capture is cut short: its end is missing, or is in buffers on another machine"
+                    .into(),
+            );
+        }
+        if damaged != 0 {
+            problems.push(format!(
+                "the capture is damaged in {damaged} place(s); the other blocks were read"
+            ));
+        }
+        let clocks = samples.into_iter().map(|(clock, samples)| {
+            let rate = match clock {
+                ClockId::Agent(id) => {
+                    catalog.agents.get(&id).map_or(0, |agent| agent.ticks_per_second)
+                }
+                ClockId::Host => 0,
+            };
+            (clock, Converter::new(&Vec::from_iter(samples), rate))
+        });
+        let clocks = clocks.collect();
+        Ok(Self {
+            path: path.to_owned(),
+            file,
+            index,
+            tail: (tail, tail_index),
+            catalog,
+            clocks,
+            omitted,
+            damaged,
+            problems,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// What is wrong with the file, as far as shows without reading it all. `read` counts the rest.
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
+    /// How many events there are, by the block headers.
+    pub fn record_count(&self) -> u64 {
+        self.index
+            .blocks
+            .iter()
+            .chain(&self.tail.1.blocks)
+            .map(|block| block.header.records())
+            .sum()
+    }
+
+    /// Streams the selected events. The counts cover all kinds, whatever is selected.
+    pub fn read(
+        &self,
+        select: Select,
+        visit: impl FnMut(Event) -> io::Result<()>,
+    ) -> io::Result<Counts> {
+        let mut assembler = Assembler::new(&self.catalog, &self.clocks, select, visit);
+        let Omitted { filtered, unseen, lost } = self.omitted;
+        *assembler.counts() =
+            Counts { filtered, unseen, lost, damaged_blocks: self.damaged, ..Counts::default() };
+        let (mut decoder, mut payload) = (Decoder::default(), Vec::new());
+        for (source, index) in
+            [(&self.file as &dyn Source, &self.index), (&self.tail.0, &self.tail.1)]
+        {
+            for block in
+                index.blocks.iter().filter(|block| block.header.content != Content::Definitions)
+            {
+                let header = &block.header;
+                let unwanted = header.content == Content::Calls
+                    && !select.calls
+                    && !select.memory
+                    && header.work == 0;
+                if !block.load(source, &mut payload)? {
+                    let counts = assembler.counts();
+                    counts.damaged_blocks += 1;
+                    counts.lost = counts.lost.saturating_add(header.records());
+                } else if unwanted && block.is_whole() {
+                    assembler.counts().calls += u64::from(header.calls);
+                } else {
+                    assembler.near_ns = header.until_ns;
+                    let whole = decoder.decode(&mut payload, |kind, head, words| {
+                        assembler.record(kind, head, words)
+                    })?;
+                    assembler.counts().damaged_blocks += u64::from(!whole && block.is_whole());
+                }
+            }
+        }
+        assembler.finish()
+    }
+}
+
+/// Moves what a dead process left in its buffer files into its capture, which then stands alone.
+/// Does nothing if the process lives or left none.
+pub fn seal(path: &Path) -> Result<(), Error> {
+    let try_seal = || {
+        let file = File::open(path)?;
+        let token = read_header(&file)?.token;
+        let find_dead = || BufferFiles::find(&file, path, token).filter(|buffers| !buffers.is_live);
+        if find_dead().is_none() {
+            return Ok(());
+        }
+        let target = OpenOptions::new().write(true).open(path)?;
+        // Of two that seal at once, the second then finds no buffers. Some file systems have no locks.
+        let _ = target.lock();
+        let Some(buffers) = find_dead() else { return Ok(()) };
+        let (index, tail) = buffers.recover(&file)?;
+        if index.definitions(&file)?.0.catalog.ending == Ending::Cut {
+            target.set_len(index.whole_bytes)?;
+            target
+                .write_all_at(&tail, index.whole_bytes)
+                .inspect_err(|_| _ = target.set_len(index.whole_bytes))?;
+        }
+        buffers.remove();
+        Ok(())
+    };
+    try_seal().map_err(|cause| Error { path: path.to_owned(), cause })
+}

@@ -1,0 +1,100 @@
+//! The open capture file, inside a program that may close or reuse any descriptor.
+
+use rustix::fs::fstatfs;
+use std::fs::{File, Metadata, OpenOptions};
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+pub struct CaptureFile {
+    /// Closed only after a check that the descriptor is still ours.
+    file: ManuallyDrop<File>,
+    identity: (u64, u64),
+    path: PathBuf,
+    length: u64,
+}
+
+fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// Passing the process's file size limit raises SIGXFSZ, which would kill the program.
+pub fn may_grow_to(bytes: u64) -> bool {
+    rustix::process::getrlimit(rustix::process::Resource::Fsize)
+        .current
+        .is_none_or(|limit| bytes <= limit)
+}
+
+impl CaptureFile {
+    pub fn new(file: File, path: PathBuf) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        Ok(Self {
+            identity: identity(&metadata),
+            length: metadata.len(),
+            file: ManuallyDrop::new(file),
+            path,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn len(&self) -> u64 {
+        self.length
+    }
+
+    fn ours(&self, file: &File) -> Option<Metadata> {
+        file.metadata().ok().filter(|metadata| identity(metadata) == self.identity)
+    }
+
+    /// Appends all of `bytes` or nothing. With a `reserve`, that much of the disk stays free.
+    pub fn append(&mut self, bytes: &[u8], reserve: Option<u64>) -> io::Result<()> {
+        let removed = || io::Error::other("it was removed");
+        let metadata = match self.ours(&self.file) {
+            Some(metadata) => metadata,
+            None => {
+                let file = OpenOptions::new().write(true).open(&self.path)?;
+                let metadata = self.ours(&file).ok_or_else(removed)?;
+                self.file = ManuallyDrop::new(file);
+                metadata
+            }
+        };
+        if metadata.nlink() == 0 {
+            return Err(removed());
+        }
+        let end = self.length + bytes.len() as u64;
+        if !may_grow_to(end + reserve.map_or(0, |_| LAST_WORDS_BYTES)) {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        // A file system that reports no size at all has no limit to keep.
+        let free = fstatfs(&*self.file)
+            .ok()
+            .filter(|fs| fs.f_blocks != 0)
+            .map(|fs| fs.f_bavail.saturating_mul(fs.f_bsize as u64));
+        if free
+            .zip(reserve)
+            .is_some_and(|(free, reserve)| free < reserve.saturating_add(bytes.len() as u64))
+        {
+            return Err(io::Error::other("less than disk_reserve is free"));
+        }
+        self.file
+            .write_all_at(bytes, self.length)
+            .inspect_err(|_| _ = self.file.set_len(self.length))?;
+        self.length = end;
+        Ok(())
+    }
+}
+
+/// Kept below a file size limit for the counts that end a capture.
+const LAST_WORDS_BYTES: u64 = 4096;
+
+impl Drop for CaptureFile {
+    fn drop(&mut self) {
+        if self.ours(&self.file).is_some() {
+            // SAFETY: the file is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.file) }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Turns the words of chunks into blocks, for the writer and for recovery alike.
+
+use crate::buffers::Class;
+use crate::catalog::Ending;
+use crate::format::block::{Content, Header, TARGET_PAYLOAD_BYTES};
+use crate::format::codec::Encoder;
+use crate::format::definition::{Definition, Omitted};
+use crate::record::{self, Kind};
+
+#[derive(Default)]
+pub struct Packer {
+    header: Header,
+    encoder: Encoder,
+    lines: Vec<u8>,
+}
+
+impl Packer {
+    /// Whether a chunk of this class can join the block in hand.
+    pub fn accepts(&self, class: Class) -> bool {
+        self.is_empty()
+            || (self.header.content == content_of(class)
+                && self.payload().len() < TARGET_PAYLOAD_BYTES)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.payload().is_empty()
+    }
+
+    fn payload(&self) -> &[u8] {
+        match self.header.content {
+            Content::Definitions => &self.lines,
+            Content::Work | Content::Calls => self.encoder.bytes(),
+        }
+    }
+
+    pub fn add(&mut self, class: Class, words: &[u64]) {
+        self.header.content = content_of(class);
+        let mut records = record::split(words).peekable();
+        while let Some((kind, head, words)) = records.next() {
+            match kind {
+                Kind::Text => {
+                    self.lines.extend(
+                        words.iter().flat_map(|word| word.to_le_bytes()).take(head.id() as usize),
+                    );
+                    self.lines.push(b'\n');
+                    continue;
+                }
+                // Its return is the next record, and says all that this one does.
+                Kind::Entered
+                    if records
+                        .peek()
+                        .is_some_and(|next| next.0 == Kind::Call && next.2[1] == words[1]) =>
+                {
+                    continue;
+                }
+                Kind::Dispatch | Kind::Copy => self.header.work += 1,
+                Kind::Call => self.header.calls += 1,
+                Kind::Barrier | Kind::Memory => self.header.others += 1,
+                Kind::Completion | Kind::Entered => {}
+            }
+            self.encoder.push(kind, head, words);
+        }
+    }
+
+    /// Appends the block in hand to `out`, and starts a new one.
+    ///
+    /// Definitions are stored twice: every other block depends on them, and damage must cost one block only.
+    pub fn finish(&mut self, number: u64, between_ns: [u64; 2], out: &mut Vec<u8>) -> Header {
+        let mut header =
+            Header { number, since_ns: between_ns[0], until_ns: between_ns[1], ..self.header };
+        for _ in 0..if header.content == Content::Definitions { 2 } else { 1 } {
+            header.frame(self.payload(), out);
+        }
+        self.header = Header::default();
+        self.encoder.clear();
+        self.lines.clear();
+        header
+    }
+}
+
+/// Appends blocks that hold `definitions`. They belong to no chunk, so they repeat the `number` of
+/// the last block that did.
+pub fn frame_definitions(
+    definitions: impl IntoIterator<Item = Definition>,
+    number: u64,
+    out: &mut Vec<u8>,
+) {
+    let mut packer = Packer::default();
+    for definition in definitions {
+        definition.lines(|line| {
+            if !packer.accepts(Class::Definitions) {
+                packer.finish(number, [0, 0], out);
+            }
+            packer.lines.extend(line.iter().chain(b"\n"));
+        });
+    }
+    if !packer.is_empty() {
+        packer.finish(number, [0, 0], out);
+    }
+}
+
+/// Appends the last blocks of a capture. The very last stands alone, so that any cut shows.
+pub fn frame_end(omitted: Omitted, ending: Ending, number: u64, out: &mut Vec<u8>) {
+    frame_definitions([Definition::Omitted(omitted)], number, out);
+    Definition::End(ending).lines(|line| Header { number, ..Header::default() }.frame(line, out));
+}
+
+fn content_of(class: Class) -> Content {
+    match class {
+        Class::Definitions => Content::Definitions,
+        Class::Calls => Content::Calls,
+        Class::Submissions | Class::Completions => Content::Work,
+    }
+}
