@@ -37,9 +37,9 @@ pub const RULES: Rules = Rules {
     ],
     placeholders: "HSA_AGENT_INFO_LAST",
     attribute_types: &[
+        // On a GPU without images, only the first element is written.
+        ("HSA_EXT_AGENT_INFO_IMAGE_[23]D.*", "void"),
         // Documented as size_t, but written as uint32_t.
-        ("HSA_EXT_AGENT_INFO_IMAGE_2D.*", "uint32_t[2]"),
-        ("HSA_EXT_AGENT_INFO_IMAGE_3D.*", "uint32_t[3]"),
         ("HSA_EXT_AGENT_INFO_.*", "uint32_t"),
         ("HSA_AMD_AGENT_INFO_(PRODUCT_NAME|UUID)", "char[64]"),
         ("HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS", "uint32_t"),

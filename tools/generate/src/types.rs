@@ -29,7 +29,7 @@ pub struct Types<'h, 'u> {
 impl<'h, 'u> Types<'h, 'u> {
     pub fn new(header: &'h Header<'u>, rules: &'static Rules) -> Self {
         let sentence =
-            r"(?:type|size) of this attribute is (?:a )?(?:NUL-terminated )?(?:::)?([\w\[\]]+)";
+            r"(?:type|(?:type|size) of th\w+ \w+) is (?:a )?(?:NUL-terminated )?(?:::)?([\w\[\]]+)";
         Self {
             header,
             rules,
