@@ -1,0 +1,113 @@
+//! Function filters in the formats of other tools: RCP's exclude list and roctracer's XML.
+
+use std::path::Path;
+
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use crate::error::{not_one_of, quoted};
+use crate::{Error, FunctionPattern, Origin, list};
+
+/// What a filter file adds to `api_include` and `api_exclude`.
+#[derive(Default)]
+pub(crate) struct Effect {
+    pub include: Vec<FunctionPattern>,
+    pub exclude: Vec<FunctionPattern>,
+}
+
+pub(crate) fn parse(path: &Path, text: &str) -> Result<Effect, Error> {
+    let is_xml = content_lines(text).next().is_some_and(|(_, line)| line.starts_with('<'));
+    if is_xml { parse_roctracer(path, text) } else { parse_exclude_list(path, text) }
+}
+
+/// The numbered lines that hold more than spaces and a `#` comment.
+fn content_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.lines().map(|line| line.split_once('#').map_or(line, |(code, _)| code).trim());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+}
+
+fn parse_exclude_list(path: &Path, text: &str) -> Result<Effect, Error> {
+    let mut effect = Effect::default();
+    for (number, line) in content_lines(text) {
+        let origin = Origin::File { path: path.to_owned(), line: Some(number) };
+        for word in list::words(line) {
+            effect.exclude.push(word.parse().map_err(|message: String| origin.error(message))?);
+        }
+    }
+    Ok(effect)
+}
+
+/// The values of the attributes with one of these names. rocprof's files often leave out quotes.
+fn attributes(element: &BytesStart, names: &[&str]) -> Result<Vec<String>, String> {
+    let mut values = Vec::new();
+    for attribute in element.html_attributes() {
+        let attribute = attribute.map_err(|cause| format!("bad XML: {cause}"))?;
+        if names.iter().any(|name| name.as_bytes() == attribute.key.as_ref()) {
+            values.push(String::from_utf8_lossy(&attribute.value).trim().to_owned());
+        }
+    }
+    Ok(values)
+}
+
+/// The `name` of a `trace` element.
+fn domain(trace: &BytesStart) -> Result<&'static str, String> {
+    const DOMAINS: [&str; 5] = ["HSA", "HIP", "GPU", "KFD", "rocTX"];
+    let name = attributes(trace, &["name"])?.pop().ok_or("a trace element needs a name")?;
+    let known = DOMAINS.into_iter().find(|domain| domain.eq_ignore_ascii_case(&name));
+    known.ok_or_else(|| not_one_of(&name, &DOMAINS))
+}
+
+/// The function names in a `parameters` element.
+fn listed_functions(parameters: &BytesStart) -> Result<Vec<String>, String> {
+    // roctracer reads `api`, but rocprof's help calls it `list`.
+    let lists = attributes(parameters, &["api", "list"])?;
+    if lists.is_empty() && !parameters.attributes_raw().trim_ascii().is_empty() {
+        let found = String::from_utf8_lossy(parameters.attributes_raw().trim_ascii());
+        return Err(format!("parameters needs an api attribute, but has {}", quoted(&found)));
+    }
+    Ok(lists.iter().flat_map(|names| list::words(names)).map(str::to_owned).collect())
+}
+
+fn parse_roctracer(path: &Path, text: &str) -> Result<Effect, Error> {
+    let error_at = |offset, message: String| Origin::in_file(path, text, offset).error(message);
+    let mut reader = Reader::from_str(text);
+    let mut effect = Effect::default();
+    let mut domains = Vec::new();
+    // The domain and offset of the `trace` element that is open.
+    let mut open = None;
+    loop {
+        let offset = reader.buffer_position() as usize;
+        let here = |message| error_at(offset, message);
+        let event = reader.read_event().map_err(|cause| here(format!("bad XML: {cause}")))?;
+        match &event {
+            Event::Start(element) | Event::Empty(element) => match element.name().as_ref() {
+                b"trace" => {
+                    let domain = domain(element).map_err(here)?;
+                    domains.push(domain);
+                    open = matches!(event, Event::Start(_)).then_some((domain, offset));
+                }
+                b"parameters" if matches!(open, Some(("HSA", _))) => {
+                    for name in listed_functions(element).map_err(here)? {
+                        let at = || offset + text[offset..].find(&name).unwrap_or(0);
+                        effect.include.push(name.parse().map_err(|why| error_at(at(), why))?);
+                    }
+                }
+                _ => {}
+            },
+            Event::End(element) if element.name().as_ref() == b"trace" => open = None,
+            Event::Eof => break,
+            _ => {}
+        }
+    }
+    if let Some((_, offset)) = open {
+        return Err(error_at(offset, "bad XML: this trace element is never closed".into()));
+    }
+    if domains.is_empty() {
+        let origin = Origin::File { path: path.to_owned(), line: None };
+        return Err(origin.error("no <trace name=\"HSA\"> or other trace element in this XML"));
+    }
+    if !domains.contains(&"HSA") {
+        effect.exclude.push(FunctionPattern::glob("hsa_*"));
+    }
+    Ok(effect)
+}

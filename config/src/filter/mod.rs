@@ -1,0 +1,11 @@
+//! Which functions and kernels are recorded.
+
+pub(crate) mod file;
+mod functions;
+pub(crate) mod groups;
+mod kernels;
+
+pub use functions::FunctionPattern;
+pub(crate) use functions::{Functions, FunctionsOrSwitch};
+pub use kernels::KernelPattern;
+pub(crate) use kernels::Kernels;

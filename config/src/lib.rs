@@ -1,0 +1,36 @@
+//! Settings and filters, defined once for file, environment and command line.
+//!
+//! ```
+//! use hsatrace_config::{Job, Settings};
+//!
+//! let (settings, errors) = Settings::from_env();
+//! for error in errors {
+//!     eprintln!("hsatrace: {error}");
+//! }
+//! assert!(settings.folder(&Job::from_env()).is_absolute());
+//! ```
+
+mod choices;
+mod claim;
+mod definition;
+mod error;
+mod filter;
+pub mod job;
+mod list;
+mod ranks;
+pub mod reference;
+mod settings;
+mod sources;
+mod template;
+mod values;
+
+pub use choices::{Format, FrontEnd, KernelNames, Traced};
+pub use claim::{CAPTURE_SUFFIX, Claim, ClaimError};
+pub use error::{Error, Errors, Origin};
+pub use filter::{FunctionPattern, KernelPattern};
+pub use job::Job;
+pub use ranks::Ranks;
+pub use settings::Settings;
+#[cfg(feature = "cli")]
+pub use sources::flags::Flags;
+pub use sources::variables::{CONFIG_VARIABLE, Variables};

@@ -1,0 +1,73 @@
+//! Every setting. One entry gives its field, key, variable, flag, help and row in the manual.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::choices::{Formats, OneOf};
+use crate::definition::settings;
+use crate::filter::{Functions, FunctionsOrSwitch, Kernels};
+use crate::values::{Count, FilePath, Folder, OrOff, Prefix, Size, Switch, Time, TimeSpan, Window};
+use crate::{Format, FrontEnd, FunctionPattern, KernelNames, KernelPattern, Ranks, Traced};
+
+// key (short flag): field type as syntax = default, and what an empty default means
+settings! {
+    /// Folder for the files. Takes path keys such as `%rank%`; `%run%` is shared by a job's processes
+    output('d'): String as Folder = "hsatrace-out/%run%";
+
+    /// File prefix, used as given unless it is taken. Takes path keys
+    name('o'): Option<String> as Prefix = "" meaning "rank if any, host and pid";
+
+    /// What to export when the program ends; `none` keeps the capture alone
+    format('f'): Vec<Format> as Formats = "csv,chrome";
+
+    /// What to record
+    trace: Traced as Traced = "all";
+
+    /// Record only these functions: names, globs and `@groups`
+    api_include: Vec<FunctionPattern> as Functions = "" meaning "all but `@polling`";
+
+    /// Do not record these functions, even if they are included
+    api_exclude: Vec<FunctionPattern> as Functions = "" meaning "none";
+
+    /// An RCP exclude list or a roctracer XML file, added to the function filters
+    api_filter_file: Option<PathBuf> as FilePath = "" meaning "none";
+
+    /// Record only these kernels: globs on the demangled name
+    kernel_include: Vec<KernelPattern> as Kernels = "" meaning "all";
+
+    /// Do not record these kernels, even if they are included
+    kernel_exclude: Vec<KernelPattern> as Kernels = "" meaning "none";
+
+    /// How exports spell kernel names
+    kernel_names: KernelNames as OneOf<KernelNames> = "full";
+
+    /// Stop recording calls after this many; kernels and copies go on
+    max_api_calls: Option<u64> as OrOff<Count> = "off";
+
+    /// Wait this long before recording, as in `500ms` or `2s`
+    delay: Option<Duration> as OrOff<Time> = "off";
+
+    /// Stop recording after this long
+    duration: Option<Duration> as OrOff<TimeSpan> = "off";
+
+    /// Record nothing until resumed
+    start_paused: bool as Switch = "off";
+
+    /// Record only in these ranks, as in `0-3,8`
+    ranks: Ranks as Ranks = "all";
+
+    /// Time copies on the device
+    copy_times: bool as Switch = "on";
+
+    /// Record call stacks for these functions; `on` means every recorded one
+    backtrace: Vec<FunctionPattern> as FunctionsOrSwitch = "off";
+
+    /// Flight recorder: keep only this much of the newest records. A bare number is MiB
+    keep_last: Option<u64> as OrOff<Window> = "off";
+
+    /// Stop writing when less than this is free on the disk. A bare number is MiB
+    disk_reserve: u64 as Size = "256MiB";
+
+    /// How queues are watched: by holding back the write index, or through ROCr's intercept queue
+    queues: FrontEnd as OneOf<FrontEnd> = "shadow";
+}
