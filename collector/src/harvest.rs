@@ -1,0 +1,200 @@
+//! Finds the finished work of a lane, in any order, records its end and passes it on.
+
+use crate::lane::{Identity, Pending};
+use crate::watch::{Finished, ForwardedCopy};
+use crate::{Collector, pool};
+use hsatrace_capture::record::Completion;
+use hsatrace_capture::{Class, Stream};
+use hsatrace_hsa::signal::{Signal, Stamps};
+use std::collections::VecDeque;
+
+/// Work starts in order, so a scan stops after this many unfinished operations in a row. The
+/// collector also makes full scans, as often as a long backlog allows.
+const LOOK_AHEAD: usize = 16;
+/// How many operations a sweep may spend on full scans, on average.
+const FULL_SCAN_BUDGET: usize = 256;
+
+pub(crate) struct Harvest {
+    collector: &'static Collector,
+    pub identity: Identity,
+    records: Stream,
+    in_flight: VecDeque<Pending>,
+    arrivals: Vec<Pending>,
+    /// Recorded, and waiting for the program's signal to be released or completed.
+    ended: Vec<(Pending, Finished)>,
+    freed: Vec<Signal>,
+    /// How many in flight wait for us to forward their completion.
+    pub swapped: usize,
+    /// Whether anything arrived or ended since the collector last cleared this.
+    pub moved: bool,
+    pub quiet_sweeps: u32,
+    full_scan_credit: usize,
+}
+
+impl Pending {
+    fn is_swapped(&self) -> bool {
+        self.pooled.is_some() && self.original != 0
+    }
+}
+
+impl Harvest {
+    pub fn new(collector: &'static Collector) -> Self {
+        Self {
+            collector,
+            identity: Identity::default(),
+            records: Stream::new(collector.buffers, Class::Completions),
+            in_flight: VecDeque::new(),
+            arrivals: Vec::new(),
+            ended: Vec::new(),
+            freed: Vec::new(),
+            swapped: 0,
+            moved: false,
+            quiet_sweeps: 0,
+            full_scan_credit: 0,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    /// `swap` exchanges an empty list for the submitters'.
+    #[inline]
+    pub fn take_over(&mut self, swap: impl FnOnce(&mut Vec<Pending>)) {
+        swap(&mut self.arrivals);
+        self.moved |= !self.arrivals.is_empty();
+        self.swapped += self.arrivals.iter().filter(|pending| pending.is_swapped()).count();
+        self.in_flight.extend(&self.arrivals);
+        self.arrivals.clear();
+    }
+
+    /// The collector's periodic look.
+    pub fn sweep(&mut self) {
+        self.full_scan_credit += FULL_SCAN_BUDGET;
+        let is_full = self.full_scan_credit >= self.in_flight.len();
+        if is_full {
+            self.full_scan_credit = 0;
+        }
+        self.collect(if is_full { u64::MAX } else { 0 });
+    }
+
+    pub fn collect(&mut self, mut through: u64) {
+        // Once the program can see an end, all that ended before it must be in the capture. Work
+        // that a scan passed over may have ended just before a later one that it found.
+        while let Some(found) = self.scan(through) {
+            through = found;
+        }
+        let mut ended = std::mem::take(&mut self.ended);
+        for (pending, finished) in ended.drain(..) {
+            self.pass_on(&pending, Some(finished));
+        }
+        self.ended = ended;
+        if self.freed.len() >= pool::BATCH {
+            self.collector.pool.give(&mut self.freed);
+        }
+    }
+
+    /// Returns the last operation with a signal of the program that it found behind an unfinished one.
+    fn scan(&mut self, through: u64) -> Option<u64> {
+        let (mut seen, mut unfinished, mut misses, mut overtaker) = (0, 0, 0, None);
+        while let Some(&pending) = self.in_flight.get(seen) {
+            if misses >= LOOK_AHEAD && pending.sequence > through {
+                break;
+            }
+            seen += 1;
+            let Some(finished) = self.finished(&pending) else {
+                self.in_flight[unfinished] = pending;
+                unfinished += 1;
+                misses += 1;
+                continue;
+            };
+            misses = 0;
+            if pending.is_recorded {
+                self.record(&pending, finished);
+            }
+            if pending.original == 0 {
+                self.recycle(&pending);
+            } else {
+                self.ended.push((pending, finished));
+                overtaker = (unfinished != 0).then_some(pending.sequence);
+            }
+        }
+        self.moved |= unfinished < seen;
+        self.in_flight.drain(unfinished..seen);
+        overtaker
+    }
+
+    #[inline]
+    fn finished(&self, pending: &Pending) -> Option<Finished> {
+        let Some(signal) = pending.pooled else {
+            return self.collector.watches.peek(pending.original, pending.ticket);
+        };
+        let value = signal.value();
+        if value > 0 {
+            return None;
+        }
+        let sdma = pending.is_copy.then(|| signal.sdma_stamps()).filter(|stamps| stamps.end != 0);
+        Some(Finished { stamps: sdma.unwrap_or_else(|| signal.packet_stamps()), error: value })
+    }
+
+    #[inline]
+    fn record(&mut self, pending: &Pending, finished: Finished) {
+        let Stamps { start, end } = finished.stamps;
+        let completion = match self.identity.clock {
+            _ if finished.error != 0 => Completion::Failed(finished.error),
+            _ if start == 0 || end == 0 => Completion::Untimed,
+            Some(clock) => {
+                clock.note_stamp(end);
+                Completion::DeviceTicks { start, end }
+            }
+            None => Completion::BootNanos { start, end },
+        };
+        self.records.push(completion.record(self.identity.id, pending.sequence));
+    }
+
+    #[inline]
+    fn recycle(&mut self, pending: &Pending) {
+        let Some(signal) = pending.pooled else { return };
+        if pending.is_copy {
+            signal.clear_sdma_stamps();
+        }
+        signal.set_packet_stamps(Stamps::default());
+        signal.set_value(1);
+        self.freed.push(signal);
+    }
+
+    /// Lets go of an operation's signals. Only if it `finished` does the program's complete.
+    fn pass_on(&mut self, pending: &Pending, finished: Option<Finished>) {
+        let watches = &self.collector.watches;
+        if pending.is_swapped() {
+            self.swapped -= 1;
+            let copy = finished.filter(|_| pending.is_copy);
+            let copy = copy.map(|finished| ForwardedCopy {
+                agent: self.identity.agent,
+                stamps: finished.stamps,
+            });
+            watches.forward(pending.original, pending.ticket, finished, copy);
+        } else if pending.original != 0 {
+            watches.release(pending.original, pending.ticket);
+        }
+        self.recycle(pending);
+    }
+
+    pub fn cancel(&mut self, sequence: u64, status: u32) {
+        let place = self.in_flight.iter().rposition(|pending| pending.sequence == sequence);
+        let Some(pending) = place.and_then(|place| self.in_flight.remove(place)) else { return };
+        if pending.is_recorded {
+            self.record(&pending, Finished { stamps: Stamps::default(), error: status.into() });
+        }
+        self.pass_on(&pending, None);
+    }
+
+    pub fn abandon_rest(&mut self) {
+        while let Some(pending) = self.in_flight.pop_front() {
+            self.pass_on(&pending, None);
+        }
+        self.collector.pool.give(&mut self.freed);
+        self.records.release();
+        self.identity.owner = None;
+    }
+}

@@ -1,0 +1,78 @@
+//! The memory behind a queue handle: `hsa_queue_t` and the start of `amd_queue_t`.
+
+use crate::packet::Packet;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Acquire;
+
+const FEATURE_KERNEL_DISPATCH: u32 = 1;
+const WRITE_INDEX_OFFSET: u64 = 56;
+
+pub const TYPE_COOPERATIVE: u32 = 2;
+
+#[repr(C)]
+struct Public {
+    kind: u32,
+    features: u32,
+    ring: *const Packet,
+    doorbell: u64,
+    slots: u32,
+    reserved: u32,
+    id: u64,
+}
+
+/// A pointer to a queue. Its maker vouches that it is not used after the queue is destroyed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueHandle(u64);
+
+impl QueueHandle {
+    /// # Safety
+    /// `address` is that of a queue which the runtime made, and the result is not used once that is destroyed.
+    #[inline]
+    pub unsafe fn new(address: u64) -> Self {
+        Self(address)
+    }
+
+    #[inline]
+    fn public(&self) -> &Public {
+        // SAFETY: see `new`. These fields never change.
+        unsafe { &*(self.0 as *const Public) }
+    }
+
+    #[inline]
+    pub fn address(self) -> u64 {
+        self.0
+    }
+
+    #[inline]
+    pub fn doorbell(self) -> u64 {
+        self.public().doorbell
+    }
+
+    /// A power of two.
+    #[inline]
+    pub fn slots(self) -> u32 {
+        self.public().slots
+    }
+
+    pub fn id(self) -> u64 {
+        self.public().id
+    }
+
+    pub fn takes_kernels(self) -> bool {
+        self.public().features & FEATURE_KERNEL_DISPATCH != 0
+    }
+
+    #[inline]
+    pub fn packet(&self, index: u64) -> &Packet {
+        let Public { ring, slots, .. } = *self.public();
+        // SAFETY: the ring has `slots` packets and lives as long as the queue.
+        unsafe { &*ring.add((index & (u64::from(slots) - 1)) as usize) }
+    }
+
+    /// The index that the hardware sees, whatever another tool tells the program.
+    #[inline]
+    pub fn hardware_write_index(self) -> u64 {
+        // SAFETY: see `new`. Every queue of ROCr is an `amd_queue_t`.
+        unsafe { &*((self.0 + WRITE_INDEX_OFFSET) as *const AtomicU64) }.load(Acquire)
+    }
+}
