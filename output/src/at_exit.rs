@@ -1,0 +1,42 @@
+//! The export that libtrace.so runs when there is no launcher.
+
+use crate::{Export, is_deferred, summary};
+use hsatrace_capture::Capture;
+use hsatrace_config::{CAPTURE_SUFFIX, Settings};
+use std::error::Error;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+
+/// Exports a closed capture as the settings ask, and returns the line that says where the files
+/// are and what they hold, or what went wrong. The line has no `hsatrace: ` and no line end.
+pub fn export_at_exit(capture: &Path, settings: &Settings) -> String {
+    let line = match panic::catch_unwind(AssertUnwindSafe(|| export(capture, settings))) {
+        Ok(Ok(line)) => line,
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("the export failed; try {}", summary::export_command(capture)),
+    };
+    summary::printable(&line)
+}
+
+fn export(path: &Path, settings: &Settings) -> Result<String, Box<dyn Error>> {
+    let capture = Capture::open(path)?;
+    let write = |formats| {
+        Export { formats, kernel_names: settings.kernel_names, folder: None }.write(&capture)
+    };
+    let mut advice = is_deferred(&capture, settings).then(|| summary::deferred_advice(path));
+    let exported = write(if advice.is_some() { &[] } else { &settings.format }).or_else(|error| {
+        advice = Some(format!("{error}; to export, run: {}", summary::export_command(path)));
+        write(&[])
+    });
+    let exported = exported.map_err(|error| format!("{}: {error}", path.display()))?;
+
+    let shown = path.to_string_lossy();
+    let place = match shown.strip_suffix(CAPTURE_SUFFIX) {
+        Some(prefix) if !exported.files.is_empty() => format!("{prefix}_*"),
+        _ => shown.into_owned(),
+    };
+    let mut parts = vec![format!("wrote {place}: {}", summary::counts_line(&exported.counts))];
+    parts.extend(summary::remarks(&capture, &exported.counts));
+    parts.extend(advice);
+    Ok(parts.join("; "))
+}

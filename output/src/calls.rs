@@ -1,0 +1,131 @@
+//! The text of API calls, for every format.
+
+use crate::spelling;
+use hsatrace_capture::catalog::Catalog;
+use hsatrace_capture::event::Call;
+use hsatrace_hsa::api::{self, FunctionId, HandleKind, HandleNames};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
+
+/// A call in words.
+pub struct Description<'a> {
+    pub domain: &'static str,
+    pub function: Cow<'static, str>,
+    pub result: &'a str,
+    pub arguments: &'a str,
+}
+
+/// A blocking call that never returned.
+pub struct OpenCall {
+    pub domain: &'static str,
+    pub function: Cow<'static, str>,
+    pub arguments: String,
+    pub thread: u32,
+    pub correlation: u64,
+    pub start_ns: u64,
+}
+
+/// A format's text for a function's latest call, on either side of the numbers that always change.
+#[derive(Default)]
+pub struct Rendered {
+    pub head: Vec<u8>,
+    pub tail: Vec<u8>,
+    result: Option<u64>,
+    arguments: Vec<u64>,
+}
+
+pub struct CallText {
+    describer: Describer,
+    latest: FxHashMap<u16, Rendered>,
+}
+
+impl CallText {
+    pub fn new(catalog: &Catalog) -> Self {
+        let describer = Describer { handles: Handles::new(catalog), text: Vec::new() };
+        Self { describer, latest: FxHashMap::default() }
+    }
+
+    /// `head` runs once for each function, and `tail` when its arguments or its result change.
+    #[inline]
+    pub fn render(
+        &mut self,
+        call: &Call,
+        head: impl FnOnce(&mut Vec<u8>, &Description),
+        tail: impl FnOnce(&mut Vec<u8>, &Description),
+    ) -> &Rendered {
+        let latest = self.latest.entry(call.function).or_default();
+        if latest.result != Some(call.result) || latest.arguments != call.arguments {
+            let description = self.describer.describe(call);
+            if latest.result.replace(call.result).is_none() {
+                head(&mut latest.head, &description);
+            }
+            call.arguments.clone_into(&mut latest.arguments);
+            latest.tail.clear();
+            tail(&mut latest.tail, &description);
+        }
+        latest
+    }
+
+    pub fn open_call(&mut self, call: &Call) -> OpenCall {
+        let Description { domain, function, arguments, .. } = self.describer.describe(call);
+        let &Call { thread, correlation, start_ns, .. } = call;
+        OpenCall { domain, function, arguments: arguments.into(), thread, correlation, start_ns }
+    }
+}
+
+struct Describer {
+    handles: Handles,
+    text: Vec<u8>,
+}
+
+impl Describer {
+    fn describe(&mut self, call: &Call) -> Description<'_> {
+        let id = FunctionId(call.function);
+        let domain = id.place().map_or("UNKNOWN_API", |(domain, _)| domain.rocprof_name());
+        let Some(function) = api::function(id) else {
+            let function = format!("unknown_function_{}", id.0).into();
+            return Description { domain, function, result: "", arguments: "" };
+        };
+        self.text.clear();
+        function.format_result(call.result, &mut self.text);
+        let result_length = self.text.len();
+        function.format_arguments(call.arguments, call.result, &self.handles, &mut self.text);
+        let text = str::from_utf8(&self.text).expect("the formatter escapes what is not UTF-8");
+        let (result, arguments) = text.split_at(result_length);
+        let function = function.name.into();
+        Description { domain, function, result, arguments }
+    }
+}
+
+struct Handles(FxHashMap<(HandleKind, u64), String>);
+
+impl Handles {
+    fn new(catalog: &Catalog) -> Self {
+        let agents = catalog.agents.values().flat_map(|agent| {
+            agent.handles.iter().map(|&handle| (HandleKind::Agent, handle, spelling::device(agent)))
+        });
+        let queues = catalog.queues.values().flat_map(|queue| {
+            [
+                (HandleKind::Queue, queue.handle, format!("queue {}", queue.id.0)),
+                (HandleKind::Signal, queue.doorbell, format!("doorbell of queue {}", queue.id.0)),
+            ]
+        });
+        let mut names = FxHashMap::<_, String>::default();
+        for (kind, handle, name) in agents.chain(queues).filter(|&(_, handle, _)| handle != 0) {
+            // A handle that was reused gets no name, rather than one that may be wrong.
+            let known = names.entry((kind, handle)).or_insert_with(|| name.clone());
+            if *known != name {
+                known.clear();
+            }
+        }
+        Self(names)
+    }
+}
+
+impl HandleNames for Handles {
+    fn name(&self, kind: HandleKind, handle: u64, out: &mut Vec<u8>) {
+        if let Some(name) = self.0.get(&(kind, handle)) {
+            out.extend_from_slice(name.as_bytes());
+        }
+    }
+}

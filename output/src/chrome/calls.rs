@@ -1,0 +1,84 @@
+//! API calls, on the tracks of the program's threads.
+
+use super::events::{Events, Text, Track};
+use crate::calls::{CallText, OpenCall};
+use crate::source::Source;
+use crate::spelling;
+use crate::stream::Sink;
+use crate::text::{Memo, put};
+use hsatrace_capture::catalog::Catalog;
+use hsatrace_capture::event::{Event, Span};
+use serde_json::json;
+use std::collections::BTreeSet;
+use std::io;
+
+pub struct CallEvents<'a> {
+    catalog: &'a Catalog,
+    events: Events,
+    text: CallText,
+    track: Memo<u32>,
+    threads: BTreeSet<u32>,
+    never_returned: Vec<OpenCall>,
+}
+
+impl<'a> CallEvents<'a> {
+    pub fn new(source: &'a Source, events: Events) -> Self {
+        Self {
+            catalog: source.catalog,
+            events,
+            text: CallText::new(source.catalog),
+            track: Memo::default(),
+            threads: BTreeSet::new(),
+            never_returned: Vec::new(),
+        }
+    }
+
+    /// Calls that never returned reach to the end of the trace, and say so in their names.
+    pub fn finish(&mut self, work_end_ns: u64) -> io::Result<()> {
+        let pid = self.catalog.process.pid;
+        let starts = self.never_returned.iter().map(|call| call.start_ns);
+        let end_ns = starts.fold(work_end_ns.max(self.events.latest_ns), u64::max);
+        for call in &self.never_returned {
+            let out = self.events.open_slice(Span { start_ns: call.start_ns, end_ns });
+            put!(out, Track { pid, tid: call.thread }, ",\"cat\":\"unfinished\"");
+            put!(out, ",\"name\":\"", call.function, " (never returned)\"");
+            put!(out, ",\"args\":{\"status\":\"", spelling::NEVER_RETURNED, "\"");
+            put!(out, ",\"arguments\":", Text(&call.arguments), ",\"corr_id\":", call.correlation);
+            put!(out, ",\"begin_ns\":", call.start_ns, "}}");
+        }
+        for &tid in &self.threads {
+            let name = self.catalog.threads.get(&tid).map_or("", |thread| &thread.name);
+            let name = if name.is_empty() { "Thread" } else { name };
+            self.events.metadata("thread_name", pid, tid, json!({"name": name}));
+        }
+        self.events.flush()
+    }
+}
+
+impl Sink for CallEvents<'_> {
+    fn event(&mut self, event: Event) -> io::Result<()> {
+        let Event::Call(call) = event else { return Ok(()) };
+        let track = self.track.get(call.thread, |out| {
+            self.threads.insert(call.thread);
+            put!(out, Track { pid: self.catalog.process.pid, tid: call.thread });
+        });
+        let Some(end_ns) = call.end_ns else {
+            self.never_returned.push(self.text.open_call(call));
+            return Ok(());
+        };
+        let text = self.text.render(
+            call,
+            |out, call| put!(out, ",\"cat\":\"hsa_api\",\"name\":\"", call.function, "\""),
+            |out, call| {
+                put!(out, ",\"args\":{\"arguments\":", Text(call.arguments));
+                if !call.result.is_empty() {
+                    put!(out, ",\"result\":\"", call.result, "\"");
+                }
+            },
+        );
+        let out = self.events.open_slice(Span { start_ns: call.start_ns, end_ns });
+        put!(out, track, text.head, text.tail, ",\"corr_id\":", call.correlation);
+        put!(out, ",\"begin_ns\":", call.start_ns, "}}");
+        self.events.flush_if_full()
+    }
+}

@@ -1,0 +1,163 @@
+//! Kernels, barriers and copies, and the arrows that lead to them.
+
+use super::events::{Events, Text, Track};
+use super::tracks::{Row, Tracks};
+use crate::source::{KernelText, Shape, Source, lds_block_bytes};
+use crate::spelling;
+use crate::stream::Sink;
+use crate::text::{Memo, Signals, put};
+use hsatrace_capture::catalog::{AgentId, KernelId};
+use hsatrace_capture::event::{Barrier, CopyKind, Dispatch, Event, MemoryCopy, Origin, Outcome};
+use rustc_hash::FxHashMap;
+use std::io;
+
+pub struct WorkEvents<'a> {
+    source: &'a Source<'a>,
+    kernels: FxHashMap<KernelId, KernelText<(AgentId, Shape)>>,
+    pub canvas: Canvas,
+}
+
+pub struct Canvas {
+    pub events: Events,
+    pub tracks: Tracks,
+    pid: u32,
+    caller: Memo<u32>,
+    arrows: u64,
+}
+
+impl<'a> WorkEvents<'a> {
+    pub fn new(source: &'a Source, events: Events) -> Self {
+        let (pid, tracks) = (source.catalog.process.pid, Tracks::default());
+        let canvas = Canvas { events, tracks, pid, caller: Memo::default(), arrows: 0 };
+        Self { source, kernels: FxHashMap::default(), canvas }
+    }
+
+    fn dispatch(&mut self, dispatch: &Dispatch) {
+        let &Dispatch { id, kernel, agent, queue, origin, outcome, .. } = dispatch;
+        let source = self.source;
+        let (name, sizes) = self.kernels.entry(kernel).or_insert_with(|| {
+            let mut name = Vec::new();
+            put!(&mut name, ",\"name\":", Text(source.kernel_name(kernel)));
+            (name, Memo::default())
+        });
+        let sizes = sizes.get((agent, dispatch.into()), |out| {
+            let kernel = source.kernel(kernel);
+            let (grid, workgroup) = (dispatch.grid, dispatch.workgroup.map(u32::from));
+            let product = |size: [u32; 3]| size.map(u128::from).iter().product::<u128>();
+            put!(out, ",\"args\":{\"agent\":\"Agent ", agent.0, "\"");
+            put!(out, ",\"grid_size\":", product(grid), ",\"workgroup_size\":", product(workgroup));
+            for (key, [x, y, z]) in [("grid", grid), ("workgroup", workgroup)] {
+                if (y, z) != (1, 1) {
+                    put!(out, ",\"", key, "\":[", x, ",", y, ",", z, "]");
+                }
+            }
+            put!(
+                out,
+                ",\"VGPR_Count\":",
+                kernel.vgprs,
+                ",\"Accum_VGPR_Count\":",
+                kernel.accum_vgprs
+            );
+            put!(
+                out,
+                ",\"SGPR_Count\":",
+                kernel.sgprs,
+                ",\"LDS_Block_Size\":",
+                lds_block_bytes(kernel)
+            );
+            put!(out, ",\"Scratch_Size\":", dispatch.scratch_bytes, ",\"dispatch_id\":");
+        });
+        self.canvas.draw(agent, Row::Kernels(queue), "kernel_dispatch", origin, outcome, |out| {
+            put!(out, name, sizes, id);
+        });
+    }
+
+    fn barrier(&mut self, barrier: &Barrier) {
+        let &Barrier { kind, agent, queue, origin, outcome, .. } = barrier;
+        self.canvas.draw(agent, Row::Barriers(queue), "barrier", origin, outcome, |out| {
+            put!(out, ",\"name\":\"", spelling::barrier(kind), "\"");
+            put!(out, ",\"args\":{\"waits_on\":", Signals(&barrier.waits_on));
+        });
+    }
+
+    fn copy(&mut self, copy: &MemoryCopy) {
+        let (row, name) = match copy.kind {
+            CopyKind::Fill => (Row::Fills, "MEMORY_FILL"),
+            _ => (Row::Copies(copy.direction), spelling::direction(copy.direction)),
+        };
+        self.canvas.draw(copy.agent, row, "memory_copy", copy.origin, copy.outcome, |out| {
+            put!(out, ",\"name\":\"", name, "\",\"args\":{\"copy_bytes\":", copy.bytes);
+            put!(out, ",\"src_agent\":\"Agent ", copy.source_agent.0);
+            put!(out, "\",\"dst_agent\":\"Agent ", copy.destination_agent.0);
+            put!(out, "\",\"method\":\"", spelling::copy_method(copy.kind), "\"");
+        });
+    }
+}
+
+impl Canvas {
+    /// `describe` adds the name, opens `args` and adds at least one of them.
+    #[inline]
+    fn draw(
+        &mut self,
+        agent: AgentId,
+        row: Row,
+        category: &str,
+        origin: Origin,
+        outcome: Outcome,
+        describe: impl FnOnce(&mut Vec<u8>),
+    ) {
+        let Outcome::Timed(span) = outcome else {
+            let out = self.events.open_instant(origin.submit_ns);
+            put!(out, self.tracks.place(agent, Row::WithoutTimes, None), ",\"cat\":\"unfinished\"");
+            describe(out);
+            put!(out, ",\"corr_id\":", origin.correlation, ",\"submit_ns\":", origin.submit_ns);
+            put!(out, ",\"status\":\"", spelling::status(outcome), "\"");
+            return put!(out, ",\"error\":", Text(&spelling::error(outcome)), "}}");
+        };
+        let track = self.tracks.place(agent, row, Some(span));
+        let out = self.events.open_slice(span);
+        put!(out, track, ",\"cat\":\"", category, "\"");
+        describe(out);
+        put!(out, ",\"corr_id\":", origin.correlation);
+        put!(out, ",\"begin_ns\":", span.start_ns, ",\"delta_ns\":", span.duration_ns());
+        if span.is_inverted() {
+            put!(out, ",\"inverted\":true,\"end_ns\":", span.end_ns);
+        }
+        put!(out, "}}");
+
+        // Viewers cannot draw an arrow back in time, which skewed clocks could ask for.
+        let arrival_ns = span.start_ns.max(origin.submit_ns);
+        if origin.has_call && (arrival_ns == span.start_ns || arrival_ns < span.end_ns) {
+            self.arrows += 1;
+            let mut id = itoa::Buffer::new();
+            let id = id.format(self.arrows);
+            let caller = Track { pid: self.pid, tid: origin.thread };
+            let caller = self.caller.get(origin.thread, |out| put!(out, caller));
+            let (from, to) = (self.events.time(origin.submit_ns), self.events.time(arrival_ns));
+            let out = &mut self.events.text;
+            put!(out, ",\n{\"ph\":\"s\",\"cat\":\"flow\",\"name\":\"submit\",\"id\":", id);
+            put!(out, ",\"ts\":", from, caller, "},\n{\"ph\":\"f\",\"bp\":\"e\"");
+            put!(
+                out,
+                ",\"cat\":\"flow\",\"name\":\"submit\",\"id\":",
+                id,
+                ",\"ts\":",
+                to,
+                track,
+                "}"
+            );
+        }
+    }
+}
+
+impl Sink for WorkEvents<'_> {
+    fn event(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::Dispatch(dispatch) => self.dispatch(dispatch),
+            Event::Barrier(barrier) if barrier.outcome != Outcome::Untimed => self.barrier(barrier),
+            Event::Copy(copy) => self.copy(copy),
+            _ => {}
+        }
+        self.canvas.events.flush_if_full()
+    }
+}

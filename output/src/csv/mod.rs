@@ -1,0 +1,44 @@
+//! rocprofv3's CSV files, with our columns after its own, and a few files that it lacks.
+
+mod calls;
+mod catalog;
+mod kernels;
+mod table;
+mod unfinished;
+mod work;
+
+use crate::source::Source;
+use crate::stream::{Exporter, Sink};
+use hsatrace_capture::event::Counts;
+use std::io;
+use std::path::PathBuf;
+
+pub struct Csv<'a> {
+    source: &'a Source<'a>,
+    work: work::WorkTables<'a>,
+    calls: calls::CallTable,
+}
+
+impl<'a> Csv<'a> {
+    pub fn new(source: &'a Source) -> Self {
+        Self { source, work: work::WorkTables::new(source), calls: calls::CallTable::new(source) }
+    }
+}
+
+impl Exporter for Csv<'_> {
+    fn sinks(&mut self) -> (&mut dyn Sink, &mut dyn Sink) {
+        (&mut self.work, &mut self.calls)
+    }
+
+    fn finish(&mut self, _: &Counts) -> io::Result<Vec<PathBuf>> {
+        for call in &self.calls.never_returned {
+            self.work.unfinished.call(call)?;
+        }
+        let mut files = Vec::new();
+        for table in self.work.tables().into_iter().chain([&mut self.calls.table]) {
+            files.extend(table.publish()?);
+        }
+        files.extend(catalog::write(self.source)?.into_iter().flatten());
+        Ok(files)
+    }
+}

@@ -1,0 +1,81 @@
+//! Chooses the names of a capture's files, so that they never replace another run's.
+//!
+//! A capture owns its prefix in its own folder. Anywhere else it claims one with a hidden file.
+
+use crate::file::{Draft, cannot_write};
+use hsatrace_capture::Capture;
+use hsatrace_config::CAPTURE_SUFFIX;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// A folder and the start of a file name.
+pub struct Prefix(OsString);
+
+impl Prefix {
+    pub fn claim(capture: &Capture, folder: Option<&Path>) -> io::Result<Self> {
+        let path = capture.path();
+        let home = path.parent().filter(|home| *home != Path::new("")).unwrap_or(Path::new("."));
+        let file_name = path.file_name().unwrap_or_default().as_bytes();
+        let given = file_name.strip_suffix(CAPTURE_SUFFIX.as_bytes()).map(OsStr::from_bytes);
+        let is_home = match folder {
+            Some(folder) => {
+                fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
+                folder.canonicalize()? == home.canonicalize()?
+            }
+            None => true,
+        };
+        let folder = folder.unwrap_or(home);
+        let stem = given.or(path.file_stem()).unwrap_or_default();
+        let process = &capture.catalog().process;
+        let owner =
+            format!("{} {} {} {}\n", process.run, process.host, process.pid, process.start_unix_ns);
+
+        let (mut name, mut attempt) = (stem.to_owned(), 1);
+        loop {
+            let claim = folder.join(concat([".".as_ref(), &name, ".hsatrace".as_ref()]));
+            let is_ours = match fs::read(&claim) {
+                Ok(claimant) => claimant == owner.as_bytes(),
+                Err(_) if is_home && given == Some(&name) => true,
+                Err(_) => {
+                    !is_in_use(folder, &name)?
+                        && create(&claim, &owner).map_err(|error| cannot_write(folder, error))?
+                }
+            };
+            if is_ours {
+                return Ok(Self(folder.join(name).into()));
+            }
+            attempt += 1;
+            name = concat([stem, format!("-{attempt}").as_ref()]);
+        }
+    }
+
+    pub fn draft(&self, suffix: &str) -> Draft {
+        Draft::new(PathBuf::from(concat([&self.0, suffix.as_ref()])))
+    }
+}
+
+fn concat<const N: usize>(parts: [&OsStr; N]) -> OsString {
+    parts.into_iter().collect()
+}
+
+fn is_in_use(folder: &Path, name: &OsStr) -> io::Result<bool> {
+    let start = concat([name, "_".as_ref()]);
+    for entry in fs::read_dir(folder)? {
+        if entry?.file_name().as_bytes().starts_with(start.as_bytes()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// False if another export was faster.
+fn create(claim: &Path, owner: &str) -> io::Result<bool> {
+    match File::create_new(claim) {
+        Ok(mut file) => file.write_all(owner.as_bytes()).map(|()| true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,61 @@
+//! The words in which every summary says what a trace holds and lacks.
+
+use hsatrace_capture::Capture;
+use hsatrace_capture::catalog::{Catalog, Ending};
+use hsatrace_capture::event::Counts;
+use std::path::Path;
+
+pub fn counts_line(counts: &Counts) -> String {
+    let Counts { filtered, unfinished, unseen, lost, inverted, .. } = counts;
+    let mut line = format!(
+        "{}, {}, {}; {filtered} filtered, {unfinished} unfinished, {unseen} unseen, {lost} lost",
+        counted(counts.kernels, "kernel", "kernels"),
+        counted(counts.copies, "copy", "copies"),
+        counted(counts.calls, "call", "calls"),
+    );
+    if *inverted > 0 {
+        line += &format!("; {inverted} with the end before the start");
+    }
+    if counts.damaged_blocks > 0 {
+        line += &format!("; {}", counted(counts.damaged_blocks, "damaged block", "damaged blocks"));
+    }
+    line
+}
+
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// The tracer's notes, a limit that was reached, and whatever is wrong with the file.
+pub fn remarks(capture: &Capture, counts: &Counts) -> Vec<String> {
+    const LIMIT: &str = "max_api_calls";
+    let Catalog { notes, process, ending, .. } = capture.catalog();
+    let mut remarks = [notes, capture.problems()].concat();
+    if let Some(Ok(limit)) = process.settings.get(LIMIT).map(|limit| limit.parse::<u64>())
+        && counts.calls >= limit
+        && !notes.iter().any(|note| note.contains(LIMIT))
+    {
+        remarks.push(format!("{LIMIT} ({limit}) was reached, so later calls were not recorded"));
+    }
+    if *ending == Ending::Live {
+        remarks.push(format!("process {} is still being traced", process.pid));
+    }
+    remarks
+}
+
+/// What to say in place of an export that [`crate::is_deferred`].
+pub fn deferred_advice(path: &Path) -> String {
+    let millions = crate::MOST_RECORDS_BY_DEFAULT / 1_000_000;
+    format!("over {millions} M records; to export, run: {}", export_command(path))
+}
+
+/// Ready to paste into a shell.
+pub fn export_command(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    format!("hsatrace export {} -f csv chrome", shlex::try_quote(&path).unwrap_or_default())
+}
+
+/// `text` on one line, with nothing that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
