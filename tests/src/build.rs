@@ -35,7 +35,10 @@ pub fn build() -> &'static Build {
 pub(crate) fn profile_folder() -> PathBuf {
     let program = env::current_exe().unwrap();
     let mut folders = program.ancestors().skip(1);
-    folders.find(|folder| !folder.ends_with("deps") && !folder.ends_with("examples")).unwrap().into()
+    folders
+        .find(|folder| !folder.ends_with("deps") && !folder.ends_with("examples"))
+        .unwrap()
+        .into()
 }
 
 fn build_in_own_profile() -> PathBuf {

@@ -24,7 +24,9 @@ pub fn program(runtime: Runtime, source: &Path) -> PathBuf {
     if runtime != Runtime::V5_2 {
         // The runtime needs newer C and C++ libraries than the linker's. Unlike a run path, the
         // old kind of search path also serves the libraries that are loaded later.
-        command.arg("-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath").arg(runtime.lib_dir());
+        command
+            .arg("-Wl,--allow-shlib-undefined,--disable-new-dtags,-rpath")
+            .arg(runtime.lib_dir());
     }
     if let Some(loader) = runtime.loader() {
         command.arg(format!("-Wl,--dynamic-linker={}", loader.display()));
@@ -83,7 +85,8 @@ fn hip_object(source: &Path) -> PathBuf {
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let mut paths: Vec<_> = entries.filter(|path| path.extension() == Some(extension.as_ref())).collect();
+    let mut paths: Vec<_> =
+        entries.filter(|path| path.extension() == Some(extension.as_ref())).collect();
     paths.sort();
     paths
 }

@@ -165,8 +165,11 @@ impl Run {
 
     /// What the workload printed with `report(kind, …)`.
     pub fn reports(&self, kind: &str) -> Vec<Row> {
-        let lines = self.stdout.lines().filter_map(|line| line.strip_prefix(kind)?.strip_prefix(' '));
-        lines.map(|line| line.split(' ').filter_map(|pair| pair.split_once('=')).collect()).collect()
+        let lines =
+            self.stdout.lines().filter_map(|line| line.strip_prefix(kind)?.strip_prefix(' '));
+        lines
+            .map(|line| line.split(' ').filter_map(|pair| pair.split_once('=')).collect())
+            .collect()
     }
 
     /// The simulator's log of the one process that used a GPU.

@@ -1,0 +1,52 @@
+//! The formatters and linters of each language in the repository.
+
+use anyhow::Result;
+use hsatrace_test_runtimes::{Runtime, cache};
+
+use crate::shell::{Run, command};
+use crate::{debian, generate, runtimes};
+
+pub fn run() -> Result<()> {
+    command("cargo fmt --all --check").run()?;
+    command("cargo clippy --workspace --all-targets --locked -- -D warnings").run()?;
+    generate::run(&generate::Options { check: true })?;
+    cpp()?;
+    javascript()?;
+    debian::install_programs(&[("shellcheck", "shellcheck")])?;
+    command("shellcheck").args(files(".ci/run *.sh")?).run()
+}
+
+fn cpp() -> Result<()> {
+    debian::install(&[debian::ROCM, &["clang-format-15", "clang-tidy-15"]].concat())?;
+    command("clang-format-15 --dry-run --Werror").args(files("*.cpp *.h *.hip")?).run()?;
+    let tidy = |patterns, flags: &str| -> Result<_> {
+        let mut tidy = command("clang-tidy-15 --quiet");
+        tidy.args(files(patterns)?).args(["--", "-std=c++17", "-Itests/workloads"]);
+        tidy.args(flags.split_whitespace());
+        Ok(tidy)
+    };
+    // The newest headers, so that no code is left out for want of a function.
+    tidy("*.cpp", "-isystem")?.arg(Runtime::V7_2.include_dir()).run()?;
+    tidy("*.hip", "-xhip --cuda-host-only -nogpulib --rocm-path=/usr")?.run()
+}
+
+fn javascript() -> Result<()> {
+    let folder = cache().join("eslint-9");
+    debian::install_programs(&[("npm", "npm")])?;
+    runtimes::once("ESLint 9 from npm", &folder, |folder| {
+        command("npm install --silent eslint@9 @eslint/js@9 globals@16 --prefix").arg(folder).run()
+    })?;
+    let modules = folder.join("node_modules");
+    command("node")
+        .arg(modules.join(".bin/eslint"))
+        .args(["--max-warnings=0", "--config=.ci/eslint.config.cjs"])
+        .args(files("*.js *.mjs *.cjs")?)
+        .env("NODE_PATH", modules)
+        .run()
+}
+
+fn files(patterns: &str) -> Result<Vec<String>> {
+    let mut list = command("git ls-files -z --cached --others --exclude-standard");
+    let names = list.args(patterns.split(' ')).read()?;
+    Ok(names.split_terminator('\0').map(String::from).collect())
+}

@@ -1,0 +1,41 @@
+//! Development commands, run as `cargo xtask COMMAND`.
+
+mod debian;
+mod demo;
+mod generate;
+mod lint;
+mod runtimes;
+mod shell;
+mod slow;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about, bin_name = "cargo xtask")]
+enum Task {
+    /// Trace a HIP example on the simulated GPU, after installing the Debian packages that it needs
+    Demo,
+    /// Run the tests, after installing the Debian packages that they need
+    Test(test::Options),
+    /// Install ROCm 6.3.3 and 7.2.4 and Perfetto's trace processor into the tests' cache folder
+    Runtimes,
+    /// Check the format of every source file, and run each language's linter
+    Lint,
+    /// Run the checks that take too long for every commit
+    Slow(slow::Options),
+    /// Write the description of the HSA functions from ROCm 7.2.4's headers
+    Generate(generate::Options),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test(options) => test::run(&options),
+        Task::Runtimes => runtimes::install(),
+        Task::Lint => lint::run(),
+        Task::Slow(options) => slow::run(&options),
+        Task::Generate(options) => generate::run(&options),
+    }
+}

@@ -1,0 +1,36 @@
+//! `cargo install` keeps only the executable, which must then carry both libraries.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use hsatrace_test_runtimes::workspace;
+use tempfile::TempDir;
+
+use crate::shell::{Run, command};
+use crate::{debian, demo};
+
+pub fn run() -> Result<()> {
+    debian::install(debian::ROCM)?;
+    let directory = TempDir::with_prefix("hsatrace-install-")?;
+    let [checkout, target, root, home] =
+        ["checkout", "target", "root", "home"].map(|name| directory.path().join(name));
+    command("git clone --quiet").arg(workspace()).arg(&checkout).run()?;
+    command("cargo install --locked hsatrace --git")
+        .arg(format!("file://{}", checkout.display()))
+        .arg("--root")
+        .arg(&root)
+        .arg("--target-dir")
+        .arg(&target)
+        .current_dir(&directory)
+        .run()?;
+    fs::remove_dir_all(checkout)?;
+    fs::remove_dir_all(target)?;
+
+    let example = demo::compile_example(&home)?;
+    let mut trace = demo::trace_command(&root.join("bin/hsatrace"), &example);
+    trace.current_dir(&home).env_clear().env("HOME", &home);
+    trace.env("HSATRACE_OUTPUT", "out").env("HSATRACE_NAME", "demo").run()?;
+    let kernels = fs::read_to_string(home.join("out/demo_kernel_trace.csv"))?;
+    ensure!(kernels.contains("nn::gemm<"), "the example's kernels are not in the trace");
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Checks that take too long for every commit. To add one, give it a row in `CHECKS`.
+
+mod install;
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::builder::PossibleValue;
+
+use crate::test;
+
+struct Check {
+    name: &'static str,
+    about: &'static str,
+    run: fn() -> Result<()>,
+}
+
+const CHECKS: &[Check] = &[
+    Check {
+        name: "install",
+        about: "`cargo install --git` of the last commit traces the example with the checkout gone",
+        run: install::run,
+    },
+    Check {
+        name: "release",
+        about: "The tests pass on the optimised build, whose timing differs",
+        run: || test::run(&test::Options { require_all: false, release: true, filters: vec![] }),
+    },
+];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The checks to run; all, if none is named
+    #[arg(value_name = "NAME", value_parser = CHECKS.iter().map(Check::choice).collect::<Vec<_>>())]
+    names: Vec<String>,
+}
+
+impl Check {
+    fn choice(&self) -> PossibleValue {
+        PossibleValue::new(self.name).help(self.about)
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let chosen = |check: &&Check| {
+        options.names.is_empty() || options.names.iter().any(|name| name == check.name)
+    };
+    let mut failed = Vec::new();
+    for check in CHECKS.iter().filter(chosen) {
+        println!("{}: {}", check.name, check.about);
+        let start = Instant::now();
+        match (check.run)() {
+            Ok(()) => println!("{}: passed in {:.0?}", check.name, start.elapsed()),
+            Err(error) => {
+                println!("{}: FAILED: {error:#}", check.name);
+                failed.push(check.name);
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "these checks failed: {}", failed.join(", "));
+    Ok(())
+}
