@@ -8,12 +8,12 @@
 #include <cstdio>
 #include <cstdlib>
 
-#define HIP(call)                                                         \
-  do {                                                                    \
-    if (hipError_t error = (call)) {                                      \
+#define HIP(call)                                                        \
+  do {                                                                   \
+    if (hipError_t error = (call)) {                                     \
       std::fprintf(stderr, "%s: %s\n", #call, hipGetErrorString(error)); \
-      std::exit(1);                                                       \
-    }                                                                     \
+      std::exit(1);                                                      \
+    }                                                                    \
   } while (false)
 
 constexpr int WIDTH = 256, TOKENS = 256, LAYERS = 2, STREAMS = 3, BATCHES = 4, DECODE_STEPS = 8;

@@ -2,37 +2,35 @@
 
 use hsatrace_tests::{Run, Workload, on_every_runtime};
 
-use crate::trace_in_every_mode;
-
 on_every_runtime! {
     fn packets_with_and_without_a_signal(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp launches 300 1024"), 300, |_| ());
+        Workload::new(runtime, "queues.cpp launches 300 1024").verify(300, |_| ());
     }
 
     fn a_ring_that_wraps(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp burst 2000 64"), 2000, |_| ());
+        Workload::new(runtime, "queues.cpp burst 2000 64").verify(2000, |_| ());
     }
 
     fn a_full_ring(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp full_ring"), 463, |_| ());
+        Workload::new(runtime, "queues.cpp full_ring").verify(463, |_| ());
     }
 
     fn batches_behind_one_doorbell(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp batches 20 7 64"), 140, |_| ());
+        Workload::new(runtime, "queues.cpp batches 20 7 64").verify(140, |_| ());
     }
 
     /// ROCr 7.2's intercept queue overruns its heap on a wrapping batch of more than 256.
     fn large_batches_that_wrap_the_ring(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp batches 6 300 512"), 1800, |_| ());
+        Workload::new(runtime, "queues.cpp batches 6 300 512").verify(1800, |_| ());
     }
 
     fn a_large_graph_replayed(runtime) {
         let workload = Workload::new(runtime, "queues.cpp batches 32 575 16384");
-        trace_in_every_mode(workload, 32 * 575, |_| ());
+        workload.verify(32 * 575, |_| ());
     }
 
     fn many_producers_on_one_ring(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp producers 8 250 256"), 2000, |_| ());
+        Workload::new(runtime, "queues.cpp producers 8 250 256").verify(2000, |_| ());
     }
 
     fn a_kernel_belongs_to_the_thread_that_reserved_its_slot(runtime) {
@@ -45,23 +43,23 @@ on_every_runtime! {
     }
 
     fn a_doorbell_rung_past_a_slot_that_is_not_ready(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp overtaken"), 200, |_| ());
+        Workload::new(runtime, "queues.cpp overtaken").verify(200, |_| ());
     }
 
     fn every_way_to_move_the_write_index(runtime) {
-        trace_in_every_mode(Workload::new(runtime, "queues.cpp write_index_styles"), 100, |_| ());
+        Workload::new(runtime, "queues.cpp write_index_styles").verify(100, |_| ());
     }
 
     fn a_late_read_index(runtime) {
         let workload = Workload::new(runtime, "queues.cpp producers 3 200 64");
-        trace_in_every_mode(workload.sim(|sim| sim.late_read_index = true), 600, |_| ());
+        workload.sim(|sim| sim.late_read_index = true).verify(600, |_| ());
     }
 
     fn completion_out_of_order(runtime) {
         let workload = Workload::new(runtime, "queues.cpp any_order")
             .kernel_time("beta=2ms")
             .sim(|sim| sim.out_of_order = true);
-        trace_in_every_mode(workload, 200, |run| {
+        workload.verify(200, |run| {
             assert!(!run.log().dispatches().is_sorted_by_key(|entry| entry.index));
         });
     }
@@ -71,7 +69,7 @@ on_every_runtime! {
             sim.gpus = 3;
             sim.drift_ppm = vec![100.0, -100.0, 3.0];
         });
-        trace_in_every_mode(workload, 3 * 10 * 20, |run| assert_eq!(run.trace().gpus().len(), 3));
+        workload.verify(3 * 10 * 20, |run| assert_eq!(run.trace().gpus().len(), 3));
     }
 
     fn tracing_adds_no_packet_and_no_interrupt(runtime) {
@@ -83,7 +81,7 @@ on_every_runtime! {
         for (line, kernels) in [("launches 300 1024", 300), ("burst 500 1024", 500)] {
             let workload = Workload::new(runtime, &format!("queues.cpp {line}"));
             let untraced = cost(&workload.clone().untraced().run());
-            trace_in_every_mode(workload, kernels, |run| assert_eq!(cost(run), untraced));
+            workload.verify(kernels, |run| assert_eq!(cost(run), untraced));
         }
     }
 }

@@ -14,6 +14,7 @@ mod workload;
 pub use build::{Build, build};
 pub use hsatrace_sim_options::{Doorbell, Entry, Kind, Log, SimOptions};
 pub use hsatrace_test_runtimes::{Runtime, workspace};
+pub use process::output_of;
 pub use run::{Run, Running, hsatrace};
 pub use trace::{Row, Trace};
 pub use truth::{assert_copies_match, assert_kernels_match, times_agree};

@@ -111,6 +111,18 @@ impl Workload {
         modes.into_iter().flatten()
     }
 
+    /// Runs it in every mode. Each time this many kernels must run, the trace must equal the
+    /// simulator's log, and `check` must hold.
+    #[track_caller]
+    pub fn verify(&self, kernels: usize, check: impl Fn(&Run)) {
+        for workload in self.in_every_mode() {
+            let run = workload.run();
+            assert_eq!(run.log().dispatches().count(), kernels, "kernels that ran");
+            run.assert_trace_matches_log();
+            check(&run);
+        }
+    }
+
     /// Runs it, and fails unless it exits with 0.
     #[track_caller]
     pub fn run(&self) -> Run {

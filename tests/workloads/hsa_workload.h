@@ -132,7 +132,8 @@ struct Module {
     const char* path = std::getenv(("CODE_OBJECT_" + name).c_str());
     CHECK(path && (file = open(path, O_RDONLY | O_CLOEXEC)) >= 0);
     OK(hsa_code_object_reader_create_from_file(file, &reader));
-    OK(hsa_executable_create_alt(HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, nullptr, &executable));
+    OK(hsa_executable_create_alt(HSA_PROFILE_FULL, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, nullptr,
+                                 &executable));
     OK(hsa_executable_load_agent_code_object(executable, agent, reader, nullptr, nullptr));
     OK(hsa_executable_freeze(executable, nullptr));
   }
@@ -148,8 +149,10 @@ struct Module {
     OK(hsa_executable_get_symbol_by_name(executable, (mangled_name + ".kd").c_str(), &agent, &symbol));
     Kernel kernel;
     OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &kernel.object));
-    OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE, &kernel.lds_bytes));
-    OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE, &kernel.scratch_bytes));
+    OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE,
+                                      &kernel.lds_bytes));
+    OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE,
+                                      &kernel.scratch_bytes));
     return kernel;
   }
 };
@@ -158,7 +161,8 @@ struct Queue {
   hsa_queue_t* handle;
 
   explicit Queue(const Agent& gpu, uint32_t slots = 1024) {
-    OK(hsa_queue_create(gpu.handle, slots, HSA_QUEUE_TYPE_MULTIPLE, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &handle));
+    OK(hsa_queue_create(gpu.handle, slots, HSA_QUEUE_TYPE_MULTIPLE, nullptr, nullptr, UINT32_MAX, UINT32_MAX,
+                        &handle));
   }
   Queue(const Queue&) = delete;
   ~Queue() { OK(hsa_queue_destroy(handle)); }

@@ -29,7 +29,8 @@ SCENARIO(batches) {
   Session session(number(2));
   Signal done;
   std::vector<Packet> graph;
-  for (uint32_t tag = 1; tag <= number(1); tag++) graph.push_back((tag % 3 ? session.alpha : session.beta).launch(tag));
+  for (uint32_t tag = 1; tag <= number(1); tag++)
+    graph.push_back((tag % 3 ? session.alpha : session.beta).launch(tag));
   graph.back().completion_signal = done;
   const std::vector<Packet> original = graph;
 
@@ -47,7 +48,8 @@ SCENARIO(batches) {
 SCENARIO(producers) {
   Session session(number(2));
   on_threads(number(0), [&](unsigned) {
-    for (uint64_t launch = 0; launch < number(1); launch++) session.queue.submit(session.alpha.launch(gettid()));
+    for (uint64_t launch = 0; launch < number(1); launch++)
+      session.queue.submit(session.alpha.launch(gettid()));
   });
   session.queue.drain();
 }

@@ -22,16 +22,16 @@
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition, 0))
 
 // For an HSA or HIP call that must succeed.
-#define OK(call)                                                       \
-  do {                                                                 \
+#define OK(call)                                                              \
+  do {                                                                        \
     if (long long status_ = (call)) fail(__FILE__, __LINE__, #call, status_); \
   } while (false)
 
 inline std::map<std::string, void (*)()> scenarios;
 inline std::vector<std::string> arguments;
 
-#define SCENARIO(name)                                                                       \
-  static void scenario_##name();                                                             \
+#define SCENARIO(name)                                                                           \
+  static void scenario_##name();                                                                 \
   [[maybe_unused]] static bool listed_##name = scenarios.emplace(#name, scenario_##name).second; \
   static void scenario_##name()
 
