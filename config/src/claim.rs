@@ -10,9 +10,11 @@ use crate::{Job, Settings};
 pub const CAPTURE_SUFFIX: &str = "_capture.htr";
 
 /// Exports keep their prefix taken after the capture is deleted, as do rocprofv3's files.
-const EXPORT_SUFFIXES: [&str; 9] = [
+const EXPORT_SUFFIXES: [&str; 11] = [
     "_trace.json",
     "_agent_info.csv",
+    "_queue_info.csv",
+    "_code_object_info.csv",
     "_kernel_trace.csv",
     "_hsa_api_trace.csv",
     "_memory_copy_trace.csv",

@@ -34,6 +34,8 @@ pub(crate) enum Shape {
     Switch,
     /// Takes a TOML array or a repeated flag.
     List,
+    /// A list whose flag needs no value.
+    ListOrSwitch,
     /// A list whose flag also takes several arguments, as in `-f csv chrome`.
     Arguments,
     /// A list whose items may hold commas and spaces.
@@ -42,7 +44,7 @@ pub(crate) enum Shape {
 
 impl Shape {
     pub fn is_list(self) -> bool {
-        matches!(self, Self::List | Self::Arguments | Self::Phrases)
+        !matches!(self, Self::Single | Self::Switch)
     }
 
     /// One text for the items of a list.

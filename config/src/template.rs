@@ -82,14 +82,24 @@ fn pieces(mut template: &str) -> impl Iterator<Item = (Piece<'_>, &str)> {
     })
 }
 
+fn is_shell_variable(text: &str) -> bool {
+    text.strip_prefix('$').is_some_and(|name| name.chars().next().is_none_or(char::is_alphabetic))
+}
+
 pub(crate) fn check(template: &str) -> Result<(), String> {
     if template.contains(char::is_control) {
         return Err(format!("{} holds a control character", quoted(template)));
     }
-    match pieces(template).find(|(piece, _)| matches!(piece, Piece::Unknown(_))) {
-        Some((_, key)) => Err(format!("unknown path key {key}{}", hint(key, key_names()))),
-        None => Ok(()),
-    }
+    pieces(template).try_for_each(|(piece, _)| match piece {
+        Piece::Unknown(key) => Err(format!("unknown path key {key}{}", hint(key, key_names()))),
+        // As in `$SCRATCH/out` or `${HOME}`, which would become a folder of that very name.
+        Piece::Text(text) if is_shell_variable(text) => Err(format!(
+            "no shell has expanded the $ in {}; write the path out, or use %env{{NAME}}% for one \
+             file name",
+            quoted(template)
+        )),
+        _ => Ok(()),
+    })
 }
 
 /// A template that expands to exactly `path`.
@@ -100,7 +110,7 @@ fn literal(path: &Path) -> String {
     };
     for chunk in path.as_os_str().as_bytes().utf8_chunks() {
         for c in chunk.valid().chars() {
-            if matches!(c, '%' | '{' | '$') || c.is_control() {
+            if matches!(c, '%' | '{' | '$' | char::REPLACEMENT_CHARACTER) || c.is_control() {
                 escape(&mut template, c.encode_utf8(&mut [0; 4]).as_bytes());
             } else {
                 template.push(c);

@@ -16,21 +16,18 @@ pub(crate) struct Effect {
 }
 
 pub(crate) fn parse(path: &Path, text: &str) -> Result<Effect, Error> {
-    let is_xml = content_lines(text).next().is_some_and(|(_, line)| line.starts_with('<'));
-    if is_xml { parse_roctracer(path, text) } else { parse_exclude_list(path, text) }
-}
-
-/// The numbered lines that hold more than spaces and a `#` comment.
-fn content_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let lines = text.lines().map(|line| line.split_once('#').map_or(line, |(code, _)| code).trim());
-    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+    // roctracer's XML has `#` comments too, and people use them to switch elements off.
+    let lines = text.lines().map(|line| if line.trim_start().starts_with('#') { "" } else { line });
+    let text = lines.collect::<Vec<_>>().join("\n");
+    let is_xml = text.trim_start().starts_with('<');
+    if is_xml { parse_roctracer(path, &text) } else { parse_exclude_list(path, &text) }
 }
 
 fn parse_exclude_list(path: &Path, text: &str) -> Result<Effect, Error> {
     let mut effect = Effect::default();
-    for (number, line) in content_lines(text) {
+    for (number, line) in (1..).zip(text.lines()) {
         let origin = Origin::File { path: path.to_owned(), line: Some(number) };
-        for word in list::words(line) {
+        for word in list::words(line.split_once('#').map_or(line, |(names, _)| names)) {
             effect.exclude.push(word.parse().map_err(|message: String| origin.error(message))?);
         }
     }
@@ -68,6 +65,10 @@ fn listed_functions(parameters: &BytesStart) -> Result<Vec<String>, String> {
     Ok(lists.iter().flat_map(|names| list::words(names)).map(str::to_owned).collect())
 }
 
+fn is_blank(text: &[u8]) -> bool {
+    matches!(text.trim_ascii(), [] | [b'#', ..])
+}
+
 fn parse_roctracer(path: &Path, text: &str) -> Result<Effect, Error> {
     let error_at = |offset, message: String| Origin::in_file(path, text, offset).error(message);
     let mut reader = Reader::from_str(text);
@@ -92,8 +93,14 @@ fn parse_roctracer(path: &Path, text: &str) -> Result<Effect, Error> {
                         effect.include.push(name.parse().map_err(|why| error_at(at(), why))?);
                     }
                 }
+                other if matches!(open, Some(("HSA", _))) => {
+                    return Err(here(not_one_of(&String::from_utf8_lossy(other), &["parameters"])));
+                }
                 _ => {}
             },
+            Event::Text(stray) if matches!(open, Some(("HSA", _))) && !is_blank(stray) => {
+                return Err(here("list the functions as <parameters api=\"...\">".into()));
+            }
             Event::End(element) if element.name().as_ref() == b"trace" => open = None,
             Event::Eof => break,
             _ => {}

@@ -120,7 +120,7 @@ pub(crate) struct FunctionsOrSwitch;
 impl Syntax for FunctionsOrSwitch {
     type Value = Vec<FunctionPattern>;
     const PLACEHOLDER: &'static str = Functions::PLACEHOLDER;
-    const SHAPE: Shape = Shape::List;
+    const SHAPE: Shape = Shape::ListOrSwitch;
 
     fn parse(text: &str) -> Result<Self::Value, String> {
         match as_switch(text) {

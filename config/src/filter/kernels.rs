@@ -50,7 +50,10 @@ fn spellings(name: &str) -> Vec<&str> {
     for (at, c) in name.char_indices() {
         match c {
             // A suffix such as ` [clone .kd]` starts no new name.
-            ' ' if depth == 0 && name[at..].starts_with(" [") => break,
+            ' ' if depth == 0 && name[at..].starts_with(" [") => {
+                ends.push(at);
+                break;
+            }
             ' ' if depth == 0 => (qualified, bare) = (at + 1, at + 1),
             ':' if depth == 0 && name[..at].ends_with(':') => bare = at + 1,
             '<' | '(' | '[' => {

@@ -1,6 +1,7 @@
 //! This process's place in a job: its run, rank and host.
 
 pub(crate) mod keys;
+mod process;
 mod run_id;
 
 use std::sync::OnceLock;
@@ -49,7 +50,7 @@ impl Job {
     pub fn from_variables(variables: Variables) -> Self {
         static OWN_RUN: OnceLock<String> = OnceLock::new();
         let run = run_id::shared(&variables)
-            .unwrap_or_else(|| OWN_RUN.get_or_init(run_id::unique).clone());
+            .unwrap_or_else(|| OWN_RUN.get_or_init(|| run_id::of_program(&variables)).clone());
         let (rank, size) = rank_and_size(&variables).unzip();
         Self {
             run,
@@ -82,11 +83,5 @@ fn rank_and_size(variables: &Variables) -> Option<(u32, Option<u32>)> {
 }
 
 fn host_name() -> String {
-    let mut name = [0_u8; 256];
-    // SAFETY: the buffer is writable for the length given.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
-    match name.split(|&byte| byte == 0).next() {
-        None | Some([]) => "unknown".into(),
-        Some(name) => String::from_utf8_lossy(name).into_owned(),
-    }
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

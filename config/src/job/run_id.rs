@@ -1,10 +1,10 @@
 //! Names a run so that all its ranks agree without talking, and the next run differs.
 
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
-use std::os::unix::process::parent_id;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, RandomState};
 use std::time::SystemTime;
 
 use super::keys::file_name;
+use super::process::Process;
 use crate::Variables;
 
 /// Holds the run's id for every process under a launcher.
@@ -16,13 +16,44 @@ pub fn new_run_id() -> String {
     shared(&Variables::from_env()).unwrap_or_else(unique)
 }
 
-/// The time in UTC and a random tail, as in `20270131-140509.123-5f3a9c`. A pid would not do,
-/// because containers repeat them.
-pub(super) fn unique() -> String {
-    let now = SystemTime::now().max(SystemTime::UNIX_EPOCH);
-    let time = humantime::format_rfc3339_millis(now).to_string();
-    let random = RandomState::new().hash_one((now, std::process::id())) & 0xff_ffff;
-    format!("{}-{random:06x}", time.replace(['-', ':', 'Z'], "").replace('T', "-"))
+/// The time in UTC and a tail, as in `20270131-140509.123-5f3a9c`. A pid would not do, because
+/// containers repeat them.
+fn dated(time: SystemTime, tail: u64) -> String {
+    let time = humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string();
+    format!("{}-{:06x}", time.replace(['-', ':', 'Z'], "").replace('T', "-"), tail & 0xff_ffff)
+}
+
+fn unique() -> String {
+    dated(SystemTime::now(), RandomState::new().hash_one(std::process::id()))
+}
+
+/// The id of a process that no launcher has named: that of the program's first process.
+pub(super) fn of_program(variables: &Variables) -> String {
+    first_process(variables)
+        .map_or_else(unique, |first| dated(first.started(), digest(first.identity())))
+}
+
+/// Workers, as Python's `multiprocessing` starts them, run their parent's executable in its process
+/// group. A shell, a notebook server or a script that turns tracing on for its children starts one
+/// run after another, so it must not count.
+fn first_process(variables: &Variables) -> Option<Process> {
+    let mut lineage = Process::lineage();
+    let own = lineage.next()?;
+    let (Some(library), Some(executable)) = (variables.text("HSA_TOOLS_LIB"), own.executable())
+    else {
+        return Some(own);
+    };
+    let tracing = format!("HSA_TOOLS_LIB={library}");
+    let first = lineage
+        .take_while(|p| p.group == own.group && p.executable().as_ref() == Some(&executable))
+        // One in between may have overwritten its environment to change its title.
+        .filter(|ancestor| ancestor.started_with(&tracing))
+        .last();
+    first.or(Some(own))
+}
+
+fn digest(identity: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(identity)
 }
 
 /// The id that this process shares with others, from the innermost launcher that gives one.
@@ -45,10 +76,8 @@ pub(super) fn shared(variables: &Variables) -> Option<String> {
 
 /// `launcher` and a hash of `identity`, after the Slurm job if there is one.
 fn hashed(launcher: &str, identity: impl Hash, variables: &Variables) -> String {
-    let mut hasher = DefaultHasher::new();
-    identity.hash(&mut hasher);
     let job = slurm_job(variables).map(|job| job + "-").unwrap_or_default();
-    format!("{job}{launcher}-{:012x}", hasher.finish() >> 16)
+    format!("{job}{launcher}-{:012x}", digest(identity) >> 16)
 }
 
 fn slurm_job(variables: &Variables) -> Option<String> {
@@ -96,37 +125,13 @@ fn torchrun_agent(variables: &Variables) -> Option<String> {
     let logs = variables.path("TORCHELASTIC_ERROR_FILE").and_then(|file| file.ancestors().nth(3));
     Some(match logs {
         Some(folder) => hashed("torchrun", folder, variables),
-        None => hashed("torchrun", (id, Process::read(parent_id())?.identity()), variables),
+        None => hashed("torchrun", (id, Process::lineage().nth(1)?.identity()), variables),
     })
 }
 
 /// The process of MPICH's or Intel MPI's launcher on this host. It exports no job id.
 fn hydra_proxy(variables: &Variables) -> Option<String> {
     variables.number("MPI_LOCALNRANKS")?;
-    let mut ancestors =
-        std::iter::successors(Process::read(parent_id()), |child| Process::read(child.parent));
-    let proxy = ancestors.find(|process| process.name.starts_with("hydra_pmi_proxy"))?;
+    let proxy = Process::lineage().find(|process| process.name.starts_with("hydra_pmi_proxy"))?;
     Some(hashed("mpi", proxy.identity(), variables))
-}
-
-struct Process {
-    pid: u32,
-    name: String,
-    parent: u32,
-    start_ticks: u64,
-}
-
-impl Process {
-    fn read(pid: u32) -> Option<Self> {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
-        // proc_pid_stat(5) numbers the fields from 1; the name is the second.
-        let field = |number: usize| fields.split_whitespace().nth(number - 3);
-        let (parent, start_ticks) = (field(4)?.parse().ok()?, field(22)?.parse().ok()?);
-        Some(Self { pid, name: name.to_owned(), parent, start_ticks })
-    }
-
-    fn identity(&self) -> impl Hash + use<> {
-        (super::host_name(), self.pid, self.start_ticks)
-    }
 }

@@ -42,7 +42,7 @@ fn flag(definition: &Definition) -> Arg {
         .help(help)
         .action(ArgAction::Append);
     match definition.shape {
-        Shape::Switch => arg.num_args(0..=1).require_equals(true).default_missing_value("on"),
+        Shape::Switch | Shape::ListOrSwitch => arg.num_args(0..=1).default_missing_value("on"),
         Shape::Arguments => arg.num_args(1..),
         // Negative numbers are let through to get the setting's own message.
         Shape::Single | Shape::List | Shape::Phrases => arg.allow_negative_numbers(true),

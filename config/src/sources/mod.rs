@@ -11,11 +11,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::definition::Definition;
+use crate::error::quoted;
 use crate::filter::file;
 use crate::{Error, Origin, Settings, list, template};
 use variables::{CONFIG_VARIABLE, Variables};
 
 const LARGEST_FILE: u64 = bytesize::MIB;
+const LONGEST_VALUE: usize = 32 << 10;
 
 impl Settings {
     /// The settings of a traced process: the file that `HSATRACE_CONFIG` names, then variables.
@@ -39,6 +41,7 @@ impl Settings {
     /// Sets `key` from the text that its variable would hold. Reads no file.
     pub fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
         let definition = Definition::find(key)?;
+        check_text(text)?;
         (definition.assign)(self, text.trim())?;
         self.given.insert(definition.key);
         Ok(())
@@ -48,6 +51,17 @@ impl Settings {
         (definition.assign)(self, definition.default).expect("defaults are valid");
         self.given.remove(definition.key);
     }
+}
+
+/// Every value must fit in a variable, which is how a launcher hands it on.
+fn check_text(text: &str) -> Result<(), String> {
+    if text.len() > LONGEST_VALUE {
+        return Err("the value is longer than the limit of 32 KiB".into());
+    }
+    if text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        return Err(format!("{} is not UTF-8 text", quoted(text)));
+    }
+    Ok(())
 }
 
 struct Loader<'a> {
@@ -126,7 +140,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// The text of a file that `origin` named, without a byte-order mark.
+/// The text of a file that `origin` named, as UTF-8 with LF line ends. A byte that is not
+/// text becomes U+FFFD, which does no harm in a comment and is refused in a value.
 fn read_text(path: &Path, origin: &Origin) -> Result<String, Error> {
     let cannot_read = |cause: String| origin.error(format!("cannot read {path:?}: {cause}"));
     let mut bytes = Vec::new();
@@ -136,7 +151,6 @@ fn read_text(path: &Path, origin: &Origin) -> Result<String, Error> {
     if bytes.len() as u64 > LARGEST_FILE {
         return Err(cannot_read("it is larger than the limit of 1 MiB".into()));
     }
-    let text = String::from_utf8(bytes)
-        .map_err(|_| cannot_read("it is not UTF-8 text; save it as UTF-8".into()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

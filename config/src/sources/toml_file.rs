@@ -42,9 +42,8 @@ impl Loader<'_> {
                 let before = text.get(..offset).unwrap_or_default();
                 let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next();
                 let (cause, line) = (error.message(), quoted(line.unwrap_or_default().trim()));
-                return self
-                    .errors
-                    .push(origin(offset).error(format!("bad TOML in {line}: {cause}")));
+                self.errors.push(origin(offset).error(format!("bad TOML in {line}: {cause}")));
+                return;
             }
         };
         let mut entries: Vec<_> = table.iter().collect();

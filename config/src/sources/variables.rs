@@ -97,8 +97,7 @@ impl Loader<'_> {
             let is_named = |definition: &&Definition| definition.variable() == name;
             match DEFINITIONS.iter().find(is_named) {
                 Some(definition) => {
-                    let text = value.to_str().map(str::to_owned);
-                    self.apply(definition, text.ok_or("the value is not UTF-8".into()), origin);
+                    self.apply(definition, Ok(value.to_string_lossy().into()), origin)
                 }
                 None => self.errors.push(origin.error(unknown_variable(suffix))),
             }
