@@ -136,6 +136,22 @@ pub struct Thread {
     pub name: String,
 }
 
+/// A host executable or library that a call stack leads through.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Module {
+    pub path: String,
+    /// What the loader added to the file's addresses.
+    pub bias: u64,
+    /// The addresses `start..end` held it.
+    pub start: u64,
+    pub end: u64,
+    /// The file's modification time in nanoseconds since the Unix epoch, which shows a rebuilt one.
+    pub modified_ns: u64,
+    /// When a stack first led through it. Of two at one address, the later replaced the earlier.
+    pub seen_ns: u64,
+}
+
 /// How the capture ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
@@ -158,6 +174,8 @@ pub struct Catalog {
     pub code_objects: BTreeMap<CodeObjectId, CodeObject>,
     pub kernels: BTreeMap<KernelId, Kernel>,
     pub threads: BTreeMap<u32, Thread>,
+    /// In order of `seen_ns`.
+    pub modules: Vec<Module>,
     /// Sentences that belong in every summary, such as a limit that was reached.
     pub notes: Vec<String>,
     pub ending: Ending,

@@ -87,8 +87,14 @@ impl Buffers {
     }
 
     /// For the writer's thread: sleeps until enough is waiting, or `limit` has passed.
-    pub fn wait_for_backlog(&self, limit: Duration) {
-        let _ = self.wake.1.recv_timeout(limit);
+    /// Returns whether it was woken.
+    pub fn wait_for_backlog(&self, limit: Duration) -> bool {
+        self.wake.1.recv_timeout(limit).is_ok()
+    }
+
+    /// Rises while the writer makes progress.
+    pub fn blocks_begun(&self) -> u64 {
+        self.header[storage::BLOCKS_BEGUN].load(Relaxed)
     }
 
     fn open_chunk(&self, class: Class) -> Option<Chunk> {

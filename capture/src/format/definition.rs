@@ -2,7 +2,7 @@
 //!
 //! A later definition of the same thing replaces the earlier, and repeating one changes nothing.
 
-use crate::catalog::{Agent, Catalog, CodeObject, Ending, Kernel, Process, Queue, Thread};
+use crate::catalog::{Agent, Catalog, CodeObject, Ending, Kernel, Module, Process, Queue, Thread};
 use crate::clock::{ClockId, Sample};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +32,7 @@ pub enum Definition {
         id: u32,
         at_ns: u64,
     },
+    Module(Module),
     Note(String),
     Clock(ClockId, Sample),
     Omitted(Omitted),
@@ -95,6 +96,8 @@ impl Definitions {
                 catalog.threads.insert(thread.id, thread);
             }
             Definition::ThreadEnded { id, at_ns } => _ = self.ended_threads.insert(id, at_ns),
+            Definition::Module(module) if catalog.modules.contains(&module) => {}
+            Definition::Module(module) => catalog.modules.push(module),
             Definition::Note(note) if catalog.notes.contains(&note) => {}
             Definition::Note(note) => catalog.notes.push(note),
             Definition::Clock(clock, sample) => {
@@ -123,8 +126,17 @@ impl Definitions {
 
     /// Those that records made after `since_ns` can refer to.
     pub fn needed_since(self, since_ns: u64) -> Vec<Definition> {
-        let Catalog { process, agents, queues, mut code_objects, kernels, threads, notes, .. } =
-            self.catalog;
+        let Catalog {
+            process,
+            agents,
+            queues,
+            mut code_objects,
+            kernels,
+            threads,
+            modules,
+            notes,
+            ..
+        } = self.catalog;
         let lasted = |until_ns: Option<u64>| until_ns.is_none_or(|until| until >= since_ns);
         code_objects.retain(|_, object| lasted(object.life.until_ns));
         let is_loaded =
@@ -144,6 +156,7 @@ impl Definitions {
                 needed.extend(ended.map(|at_ns| Definition::ThreadEnded { id, at_ns }));
             }
         }
+        needed.extend(modules.into_iter().map(Definition::Module));
         needed.extend(notes.into_iter().map(Definition::Note));
         for (clock, samples) in self.samples {
             // The very first one stays for calls that began long before they were recorded.

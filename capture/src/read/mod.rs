@@ -232,6 +232,7 @@ pub fn seal(path: &Path) -> Result<(), Error> {
                 .inspect_err(|_| _ = target.set_len(index.whole_bytes))?;
         }
         buffers.remove();
+        crate::control::remove(path);
         Ok(())
     };
     try_seal().map_err(|cause| Error { path: path.to_owned(), cause })

@@ -51,7 +51,7 @@ pub struct Writer {
     failure: Option<io::Error>,
 }
 
-fn new_token() -> io::Result<Token> {
+pub(crate) fn new_token() -> io::Result<Token> {
     let mut token = [0; 16];
     rustix::rand::getrandom(&mut token, rustix::rand::GetRandomFlags::empty())?;
     Ok(Token::from_le_bytes(token))

@@ -1,0 +1,138 @@
+//! Commands for a running process, through a file beside its capture.
+//!
+//! A file reaches every host of a shared file system, and needs no port and no signal handler. Its
+//! first line is a request or the reply to one. Both sides open it anew for each look, since that
+//! is what makes NFS show another host's writes.
+
+use crate::buffers::storage;
+use serde::{Deserialize, Serialize};
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+const LONGEST_MESSAGE: u64 = 16 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Pause,
+    Resume,
+    Dump,
+    Status,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    pub is_paused: bool,
+    /// The name of the file that a dump made, beside the capture.
+    pub dump: Option<String>,
+    pub error: Option<String>,
+}
+
+/// The number ties a reply to its request.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Message {
+    Request(u64, Command),
+    Reply(u64, Reply),
+    Withdrawn,
+}
+
+pub fn path_of(capture: &Path) -> PathBuf {
+    capture.with_added_extension("control")
+}
+
+pub(crate) fn remove(capture: &Path) {
+    let _ = std::fs::remove_file(path_of(capture));
+}
+
+fn open(path: &Path, write: bool) -> io::Result<File> {
+    storage::open(path, OpenOptions::new().write(write))
+}
+
+/// `None` if there is no whole message yet.
+fn read(file: &File) -> Option<Message> {
+    let mut line = String::new();
+    BufReader::new(file.take(LONGEST_MESSAGE)).read_line(&mut line).ok()?;
+    serde_json::from_str(&line).ok()
+}
+
+fn write(path: &Path, message: &Message) -> io::Result<()> {
+    open(path, true)?.write_all_at((serde_json::to_string(message)? + "\n").as_bytes(), 0)
+}
+
+/// The process's side. The file goes when this is dropped.
+pub struct Listener {
+    path: PathBuf,
+    /// As the file system shows it, which on NFS may not be our own id.
+    owner: u32,
+}
+
+impl Listener {
+    pub fn create(capture: &Path) -> io::Result<Self> {
+        let path = path_of(capture);
+        let file = storage::open(&path, OpenOptions::new().write(true).create_new(true))?;
+        Ok(Self { owner: file.metadata()?.uid(), path })
+    }
+
+    /// Answers a request if one is waiting, and returns whether one was.
+    pub fn serve(&self, carry_out: impl FnOnce(Command) -> Reply) -> bool {
+        // Whoever can write to the folder could have put a file of their own in its place.
+        let is_ours = |file: &File| file.metadata().is_ok_and(|found| found.uid() == self.owner);
+        let file = open(&self.path, false).ok().filter(is_ours);
+        let Some(Message::Request(number, command)) = file.as_ref().and_then(read) else {
+            return false;
+        };
+        let _ = write(&self.path, &Message::Reply(number, carry_out(command)));
+        true
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.path);
+    }
+}
+
+/// The sender's side. Several senders may race: each repeats its request until it is answered.
+pub struct Request {
+    path: PathBuf,
+    number: u64,
+    command: Command,
+    is_answered: bool,
+}
+
+impl Request {
+    pub fn send(capture: &Path, command: Command) -> io::Result<Self> {
+        let (path, number) = (path_of(capture), crate::write::new_token()? as u64);
+        write(&path, &Message::Request(number, command))?;
+        Ok(Self { path, number, command, is_answered: false })
+    }
+
+    /// Fails with `NotFound` once the process has ended.
+    pub fn reply(&mut self) -> io::Result<Option<Reply>> {
+        match read(&open(&self.path, false)?) {
+            Some(Message::Reply(number, reply)) if number == self.number => {
+                self.is_answered = true;
+                return Ok(Some(reply));
+            }
+            Some(Message::Request(..)) | None => {}
+            Some(_) => write(&self.path, &Message::Request(self.number, self.command))?,
+        }
+        Ok(None)
+    }
+}
+
+/// A stopped process must not act on a request long after its sender gave up.
+impl Drop for Request {
+    fn drop(&mut self) {
+        let waiting = || open(&self.path, false).ok().as_ref().and_then(read);
+        if !self.is_answered
+            && matches!(waiting(), Some(Message::Request(number, _)) if number == self.number)
+        {
+            let _ = write(&self.path, &Message::Withdrawn);
+        }
+    }
+}
