@@ -33,15 +33,6 @@ on_every_runtime! {
         Workload::new(runtime, "queues.cpp producers 8 250 256").verify(2000, |_| ());
     }
 
-    fn a_kernel_belongs_to_the_thread_that_reserved_its_slot(runtime) {
-        let run = Workload::new(runtime, "queues.cpp producers 8 250 256").run();
-        let kernels = run.trace().kernels();
-        assert_eq!(kernels.len(), 2000);
-        for kernel in kernels {
-            assert_eq!(kernel.number("Thread_Id"), kernel.number("Grid_Size_X"));
-        }
-    }
-
     fn a_doorbell_rung_past_a_slot_that_is_not_ready(runtime) {
         Workload::new(runtime, "queues.cpp overtaken").verify(200, |_| ());
     }

@@ -13,8 +13,10 @@ use crate::process::output_of;
 const FLAGS: [&str; 5] = ["-std=c++17", "-O1", "-g1", "-Wall", "-Werror"];
 const ARCHITECTURE: &str = "--offload-arch=gfx90a";
 
-/// The executable for a `.cpp` file (HSA) or `.hip` file. It finds its runtime with no variable set.
-pub fn program(runtime: Runtime, source: &Path) -> PathBuf {
+/// The executable for a `.cpp` file (HSA) or `.hip` file, whose path may be relative to
+/// `tests/workloads`. It finds its runtime with no variable set.
+pub fn program(runtime: Runtime, source: impl AsRef<Path>) -> PathBuf {
+    let source = &workloads().join(source);
     let mut command = host_compiler(runtime);
     match api_of(source) {
         Api::Hsa => command.arg(source),
@@ -59,7 +61,7 @@ pub(crate) fn code_object_variables() -> impl Iterator<Item = (String, PathBuf)>
     })
 }
 
-pub(crate) fn workloads() -> PathBuf {
+fn workloads() -> PathBuf {
     workspace().join("tests/workloads")
 }
 

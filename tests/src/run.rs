@@ -163,6 +163,12 @@ impl Run {
         self.stderr.lines().filter(|line| line.starts_with("hsatrace")).collect()
     }
 
+    #[track_caller]
+    pub fn only_message(&self) -> &str {
+        let [message] = self.messages()[..] else { panic!("expected one line from hsatrace") };
+        message
+    }
+
     /// What the workload printed with `report(kind, …)`.
     pub fn reports(&self, kind: &str) -> Vec<Row> {
         let lines =

@@ -9,14 +9,15 @@ use crate::process::output_of;
 use crate::{Row, Trace};
 
 const TICK_NS: u64 = 10;
-const START_TOLERANCE_NS: u64 = 2_000;
+/// How far a time in a trace may lie from the truth.
+pub const CLOCK_TOLERANCE_NS: u64 = 2_000;
 
 /// Whether the start is within 2 µs of the truth, and the duration within two ticks or 0.1%.
 pub fn times_agree(start_ns: u64, end_ns: u64, truth: &Entry) -> bool {
     let duration = |start, end| i128::from(end) - i128::from(start);
     let true_duration = duration(truth.start_ns, truth.end_ns);
     let tolerance = (true_duration / 1000).max(i128::from(2 * TICK_NS));
-    start_ns.abs_diff(truth.start_ns) <= START_TOLERANCE_NS
+    start_ns.abs_diff(truth.start_ns) <= CLOCK_TOLERANCE_NS
         && (duration(start_ns, end_ns) - true_duration).abs() <= tolerance
 }
 

@@ -39,7 +39,7 @@ impl Workload {
         let mut words = line.split_whitespace();
         Self {
             runtime,
-            source: compile::workloads().join(words.next().expect("a file name")),
+            source: words.next().expect("a file name").into(),
             arguments: words.map(OsString::from).collect(),
             sim: SimOptions::default(),
             tracing: Tracing::Library,

@@ -161,7 +161,7 @@ struct Queue {
   hsa_queue_t* handle;
 
   explicit Queue(const Agent& gpu, uint32_t slots = 1024) {
-    OK(hsa_queue_create(gpu.handle, slots, HSA_QUEUE_TYPE_MULTIPLE, nullptr, nullptr, UINT32_MAX, UINT32_MAX,
+    OK(hsa_queue_create(gpu.handle, slots, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, UINT32_MAX, UINT32_MAX,
                         &handle));
   }
   Queue(const Queue&) = delete;

@@ -9,7 +9,8 @@ mod shell;
 mod slow;
 mod test;
 
-use anyhow::Result;
+use std::process::ExitCode;
+
 use clap::Parser;
 
 #[derive(Parser)]
@@ -29,13 +30,16 @@ enum Task {
     Generate(generate::Options),
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
         Task::Runtimes => runtimes::install(),
         Task::Lint => lint::run(),
         Task::Slow(options) => slow::run(&options),
         Task::Generate(options) => generate::run(&options),
-    }
+    };
+    outcome
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
