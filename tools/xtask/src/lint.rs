@@ -22,7 +22,8 @@ fn cpp() -> Result<()> {
     let tidy = |patterns, flags: &str| -> Result<_> {
         let mut tidy = command("clang-tidy-15 --quiet");
         tidy.args(files(patterns)?).args(["--", "-std=c++17", "-Itests/workloads"]);
-        tidy.args(flags.split_whitespace());
+        // Without carets it also stops counting the warnings that it hid in system headers.
+        tidy.arg("-fno-caret-diagnostics").args(flags.split_whitespace());
         Ok(tidy)
     };
     // The newest headers, so that no code is left out for want of a function.

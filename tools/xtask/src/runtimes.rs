@@ -53,15 +53,17 @@ fn from_debian(folder: &Path) -> Result<()> {
     let state = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir()?;
     let configuration = private_apt(state.path())?;
     let archives = state.path().join("cache/archives");
+    // `download` writes to the current folder, and this one belongs to that user.
+    let downloads = archives.join("partial");
     let apt = |line: &str| {
         let line = format!("apt-get -qq {line}");
-        command(&line).arg("-c").arg(&configuration).current_dir(&archives).run()
+        command(&line).arg("-c").arg(&configuration).current_dir(&downloads).run()
     };
     apt("update")?;
     apt(&format!("install --download-only --no-install-recommends -t experimental {LIBRARIES}"))?;
     apt(&format!("download -t experimental {HEADERS}"))?;
 
-    let packages = files_ending(&archives, "deb")?;
+    let packages = [files_ending(&archives, "deb")?, files_ending(&downloads, "deb")?].concat();
     let wanted = format!("libhsa-runtime64-1_{}", Runtime::V7_2);
     let found = packages.iter().any(|path| path.to_string_lossy().contains(&wanted));
     ensure!(found, "Debian experimental now has another version");
