@@ -1,0 +1,308 @@
+//! The packet processor of one AQL queue.
+//!
+//! Work has exact times of its own. Its signal follows as soon after its end as this thread gets
+//! to run, and a packet that was already waiting starts at that end, however late we are.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use hsatrace_sim_options::{Entry, Kind, Oddity};
+
+use super::Context;
+use super::builtin::{Arguments, Effect};
+use super::clock::{GpuClock, Nanos, now};
+use super::intake::Intake;
+use super::kernels::{Fate, Kernel};
+use super::memory::Fault;
+use super::packet::{Packet, SIGNAL_VALUE, Type};
+use super::ring::Ring;
+
+/// Bounds the time until other queues, and the driver, have their turn.
+const PACKETS_PER_TURN: usize = 64;
+const MAX_SIDE_BY_SIDE: usize = 32;
+/// Where the kernels that are told to fault do so.
+const FAULT_ADDRESS: u64 = 0xdead000;
+const NEVER: Nanos = Nanos::MAX;
+
+// Offsets from the read index in `amd_queue_t`.
+const QUEUE_PROPERTIES: u64 = 52;
+const QUEUE_INACTIVE_SIGNAL: u64 = 64;
+const PROFILING: u32 = 1 << 3;
+
+// What the queue's inactive signal tells the runtime.
+const INVALID_CODE: u64 = 8;
+const INVALID_FORMAT: u64 = 32;
+
+/// `amd_signal_t`, in words.
+type Signal = [AtomicU64; 6];
+const VALUE: usize = SIGNAL_VALUE as usize / 8;
+const MAILBOX: usize = 2;
+const EVENT_ID: usize = 3;
+const START: usize = 4;
+const END: usize = 5;
+
+pub struct Processor {
+    intake: Intake,
+    clock: GpuClock,
+    /// The packet that was taken last, until it starts.
+    front: Option<Packet>,
+    /// Since when `front` has waited for other signals.
+    blocked_since: Option<Nanos>,
+    /// In order of index.
+    running: Vec<Work>,
+    /// The packets below this index were seen waiting before the running ones ended.
+    seen_waiting: u64,
+    /// The latest start or end so far: no packet starts before it.
+    time: Nanos,
+    kernels_started: u64,
+    last_end_stamp: u64,
+    internal: bool,
+    failed: bool,
+}
+
+struct Work {
+    packet: Packet,
+    index: u64,
+    kernel: Option<Arc<Kernel>>,
+    effect: Option<Effect>,
+    bytes: u64,
+    odd: Option<Oddity>,
+    start: Nanos,
+    end: Nanos,
+}
+
+impl Processor {
+    pub fn new(intake: Intake, clock: GpuClock) -> Self {
+        Self {
+            intake,
+            clock,
+            front: None,
+            blocked_since: None,
+            running: Vec::new(),
+            seen_waiting: 0,
+            time: 0,
+            kernels_started: 0,
+            last_end_stamp: 0,
+            internal: false,
+            failed: false,
+        }
+    }
+
+    pub fn turn(&mut self, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
+        for _ in 0..PACKETS_PER_TURN {
+            if !(self.finish_one(ring, context)? || self.start_one(ring, context)?) {
+                break;
+            }
+            context.busy = true;
+        }
+        self.release_slots(ring, context);
+        Ok(())
+    }
+
+    fn start_one(&mut self, ring: &Ring, context: &mut Context) -> Result<bool, Fault> {
+        let room = if context.options.out_of_order { MAX_SIDE_BY_SIDE } else { 1 };
+        if self.running.len() >= room || self.failed {
+            return Ok(false);
+        }
+        if self.front.is_none() {
+            self.front = self.intake.take(ring);
+        }
+        let Some(packet) = &mut self.front else { return Ok(false) };
+        if packet.has_barrier_bit() && !self.running.is_empty() {
+            return Ok(false);
+        }
+
+        let index = self.intake.next - 1;
+        let reached = match self.blocked_since {
+            Some(since) => since,
+            None if index < self.seen_waiting => self.time,
+            None => now().max(self.time),
+        };
+        if !packet.dependencies_met(&context.memory)? {
+            self.blocked_since = Some(reached);
+            return Ok(false);
+        }
+        let packet = *packet;
+        // The signals of a barrier may have fallen at any time until now.
+        let unblocked = if packet.kind() == Type::Dispatch { reached } else { now() };
+        let (start, end) = (reached, unblocked);
+        let mut work =
+            Work { packet, index, kernel: None, effect: None, bytes: 0, odd: None, start, end };
+        match packet.kind() {
+            Type::Unsupported => return self.fail(INVALID_FORMAT, ring, context),
+            Type::Dispatch | Type::ClusterDispatch if packet.kernel_object() == 0 => {
+                return self.fail(INVALID_CODE, ring, context);
+            }
+            Type::Dispatch | Type::ClusterDispatch => {
+                work.start = unblocked;
+                self.launch(&mut work, ring, context)?;
+            }
+            Type::Vendor => context.kernels.flush(),
+            Type::BarrierAnd | Type::BarrierOr | Type::BarrierValue => {
+                context.journal.totals.barriers += 1;
+            }
+        }
+        context.journal.totals.packets += 1;
+        (self.front, self.blocked_since, self.time) = (None, None, unblocked);
+        if work.end == unblocked && work.effect.is_none() {
+            self.finish(&work, ring, context)?;
+        } else {
+            self.running.push(work);
+        }
+        Ok(true)
+    }
+
+    fn launch(&mut self, work: &mut Work, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
+        let kernel = context.kernels.at(work.packet.kernel_object(), &context.memory)?;
+        context.journal.totals.dispatches += 1;
+        self.kernels_started += 1;
+        self.internal |= kernel.internal;
+        let (fate, builtin) =
+            (kernel.fate(work.packet.grid(), self.kernels_started), kernel.builtin);
+        work.kernel = Some(kernel);
+
+        let Fate::Lasts(duration) = fate else {
+            work.end = NEVER;
+            context.journal.record(|| self.entry(work, ring, self.clock.ticks(work.start), 0));
+            return if let Fate::Faults = fate { Err(Fault(FAULT_ADDRESS)) } else { Ok(()) };
+        };
+        work.end = work.start + duration;
+        let mut oddities = context.options.odd_stamps.iter().filter(|_| !self.internal);
+        let odd = oddities.find(|odd| self.kernels_started.is_multiple_of(odd.every.into()));
+        work.odd = odd.map(|odd| odd.oddity);
+        let arguments = Arguments { memory: &context.memory, address: work.packet.arguments() };
+        work.effect = builtin.map(|builtin| builtin(&arguments)).transpose()?;
+        if let Some(Effect::Transfer(transfer)) = &work.effect {
+            work.bytes = transfer.bytes();
+        }
+        Ok(())
+    }
+
+    /// Finishes the running kernel that ends first, if its time has come.
+    fn finish_one(&mut self, ring: &Ring, context: &mut Context) -> Result<bool, Fault> {
+        for work in &mut self.running {
+            let Some(effect) = &mut work.effect else { continue };
+            context.busy |= matches!(effect, Effect::Transfer(_));
+            if effect.advance(&context.memory)? {
+                (work.effect, work.end) = (None, work.end.max(now()));
+            }
+        }
+        let timed = self.running.iter().enumerate().filter(|(_, work)| work.effect.is_none());
+        let Some((end, position)) = timed.map(|(position, work)| (work.end, position)).min() else {
+            return Ok(false);
+        };
+        if now() < end {
+            if !context.options.out_of_order
+                || self.front.is_some_and(|next| next.has_barrier_bit())
+            {
+                self.look_ahead(ring, end);
+            }
+            context.wake_at(end);
+            return Ok(false);
+        }
+        let work = self.running.remove(position);
+        self.finish(&work, ring, context)?;
+        Ok(true)
+    }
+
+    /// Notes which packets are waiting, while nothing can start before `deadline`.
+    fn look_ahead(&mut self, ring: &Ring, deadline: Nanos) {
+        let mut index = self.seen_waiting.max(self.intake.next);
+        while self.intake.is_ready(ring, index) {
+            index += 1;
+        }
+        if now() <= deadline {
+            self.seen_waiting = index;
+        }
+    }
+
+    fn finish(&mut self, work: &Work, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
+        self.time = self.time.max(work.end);
+        let (start, end) = self.stamps(work);
+        self.release_slots(ring, context);
+
+        let Context { memory, journal, .. } = context;
+        let signal = match work.packet.completion_signal() {
+            0 => None,
+            handle => Some(memory.shared::<Signal>(handle)?),
+        };
+        // Read first: the program may destroy the signal as soon as its value falls.
+        let event = signal.and_then(event_of);
+        if work.packet.kind() != Type::Vendor {
+            let interrupt = event.is_some();
+            journal.record(|| Entry { interrupt, ..self.entry(work, ring, start, end) });
+        }
+        if let Some(signal) = signal {
+            let properties =
+                memory.shared::<AtomicU32>(ring.layout.read_pointer + QUEUE_PROPERTIES);
+            if properties?.load(Relaxed) & PROFILING != 0 && work.odd != Some(Oddity::Missing) {
+                signal[START].store(start, Relaxed);
+                signal[END].store(end, Release);
+            }
+            signal[VALUE].fetch_sub(1, AcqRel);
+        }
+        event.into_iter().for_each(|event| context.interrupt(event));
+        Ok(())
+    }
+
+    fn stamps(&mut self, work: &Work) -> (u64, u64) {
+        let (start, end) = (self.clock.ticks(work.start), self.clock.ticks(work.end));
+        let previous_end = self.last_end_stamp;
+        if work.kernel.is_some() {
+            self.last_end_stamp = end;
+        }
+        match work.odd {
+            Some(Oddity::Overlap) if previous_end != 0 => (previous_end - 3, end),
+            Some(Oddity::Inverted) => (end, start),
+            Some(Oddity::Missing) => (0, 0),
+            _ => (start, end),
+        }
+    }
+
+    fn release_slots(&mut self, ring: &Ring, context: &mut Context) {
+        let unstarted = self.intake.next - u64::from(self.front.is_some());
+        let finished = self.running.first().map_or(unstarted, |work| work.index);
+        if let Some(due) = self.intake.release(ring, finished) {
+            context.wake_at(due);
+        }
+    }
+
+    /// Stops the queue at a malformed packet, and has the runtime call the queue's error callback.
+    fn fail(&mut self, code: u64, ring: &Ring, context: &mut Context) -> Result<bool, Fault> {
+        self.failed = true;
+        let handle = context.memory.read(ring.layout.read_pointer + QUEUE_INACTIVE_SIGNAL)?;
+        let signal = context.memory.shared::<Signal>(handle)?;
+        let event = event_of(signal);
+        signal[VALUE].store(code, Release);
+        event.into_iter().for_each(|event| context.interrupt(event));
+        Ok(false)
+    }
+
+    fn entry(&self, work: &Work, ring: &Ring, start_ticks: u64, end_ticks: u64) -> Entry {
+        let finished = work.end != NEVER;
+        let mut entry = Entry {
+            kind: Kind::Barrier,
+            internal: self.internal,
+            index: work.index,
+            bytes: work.bytes,
+            start_ticks,
+            end_ticks,
+            start_ns: work.start,
+            end_ns: if finished { work.end } else { 0 },
+            odd: work.odd,
+            finished,
+            signal: work.packet.completion_signal() != 0,
+            ..ring.entry()
+        };
+        if let Some(kernel) = &work.kernel {
+            (entry.kind, entry.name) = (Kind::Dispatch, kernel.name.clone());
+            (entry.grid, entry.workgroup) = (work.packet.grid(), work.packet.workgroup());
+        }
+        entry
+    }
+}
+
+fn event_of(signal: &Signal) -> Option<u32> {
+    (signal[MAILBOX].load(Relaxed) != 0).then(|| signal[EVENT_ID].load(Relaxed) as u32)
+}
