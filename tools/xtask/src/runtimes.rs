@@ -1,7 +1,7 @@
 //! Installs the runtimes and checkers that Debian 12 lacks. They go in the cache folder only.
 
 use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -67,7 +67,11 @@ fn from_debian(folder: &Path) -> Result<()> {
     let wanted = format!("libhsa-runtime64-1_{}", Runtime::V7_2);
     let found = packages.iter().any(|path| path.to_string_lossy().contains(&wanted));
     ensure!(found, "Debian experimental now has another version");
-    packages.iter().try_for_each(|package| command("dpkg -x").arg(package).arg(folder).run())
+    for package in packages {
+        command("dpkg -x").arg(package).arg(folder).run()?;
+    }
+    // HIP loads LLVM, whose run path `$ORIGIN/../lib` hides the program's own search path.
+    Ok(symlink("x86_64-linux-gnu", folder.join("usr/lib/lib"))?)
 }
 
 /// Sets apt up for sid and experimental on the machine's own mirror, with all its state in
