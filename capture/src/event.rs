@@ -1,6 +1,7 @@
 //! What the reader yields. All times are nanoseconds on `CLOCK_BOOTTIME`.
 
 use crate::catalog::{AgentId, KernelId, QueueId};
+use serde::{Deserialize, Serialize};
 
 /// Times as measured: a device can report an end before the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -172,7 +173,7 @@ pub enum Event<'a> {
 }
 
 /// What a capture holds and what it does not. Every summary shows these.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counts {
     /// With times.
     pub kernels: u64,
@@ -190,4 +191,13 @@ pub struct Counts {
     /// Kernels and copies whose end precedes their start.
     pub inverted: u64,
     pub damaged_blocks: u64,
+}
+
+impl Counts {
+    pub fn merge(&mut self, other: &Self) {
+        macro_rules! add {
+            ($($count:ident),+) => { *self = Self { $($count: self.$count.saturating_add(other.$count)),+ } };
+        }
+        add!(kernels, copies, calls, filtered, unfinished, unseen, lost, inverted, damaged_blocks);
+    }
 }

@@ -18,5 +18,5 @@ pub use buffers::{Buffers, Class, Slot, Stream, Tally};
 pub use builder::Builder;
 pub use format::definition::Definition;
 pub use format::record;
-pub use read::{Capture, Error, Select, seal};
+pub use read::{Capture, Error, Select, is_live, read_process, seal};
 pub use write::{Limits, Writer};

@@ -20,14 +20,13 @@ pub fn export_at_exit(capture: &Path, settings: &Settings) -> String {
 
 fn export(path: &Path, settings: &Settings) -> Result<String, Box<dyn Error>> {
     let capture = Capture::open(path)?;
-    let write = |formats| {
-        Export { formats, kernel_names: settings.kernel_names, folder: None }.write(&capture)
-    };
-    let mut advice = is_deferred(&capture, settings).then(|| summary::deferred_advice(path));
-    let exported = write(if advice.is_some() { &[] } else { &settings.format }).or_else(|error| {
-        advice = Some(format!("{error}; to export, run: {}", summary::export_command(path)));
-        write(&[])
-    });
+    let write = |formats| Export::new(formats, settings.kernel_names).write(&capture);
+    let mut obstacle = is_deferred(&capture, settings).then(summary::why_deferred);
+    let exported =
+        write(if obstacle.is_some() { &[] } else { &settings.format }).or_else(|error| {
+            obstacle = Some(error.to_string());
+            write(&[])
+        });
     let exported = exported.map_err(|error| format!("{}: {error}", path.display()))?;
 
     let shown = path.to_string_lossy();
@@ -37,6 +36,8 @@ fn export(path: &Path, settings: &Settings) -> Result<String, Box<dyn Error>> {
     };
     let mut parts = vec![format!("wrote {place}: {}", summary::counts_line(&exported.counts))];
     parts.extend(summary::remarks(&capture, &exported.counts));
-    parts.extend(advice);
+    parts.extend(
+        obstacle.map(|why| format!("{why}; to export, run: {}", summary::export_command(path))),
+    );
     Ok(parts.join("; "))
 }

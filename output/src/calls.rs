@@ -73,6 +73,11 @@ impl CallText {
     }
 }
 
+pub fn function_name(id: u16) -> Cow<'static, str> {
+    let known = api::function(FunctionId(id));
+    known.map_or_else(|| format!("unknown_function_{id}").into(), |function| function.name.into())
+}
+
 struct Describer {
     handles: Handles,
     text: Vec<u8>,
@@ -82,9 +87,9 @@ impl Describer {
     fn describe(&mut self, call: &Call) -> Description<'_> {
         let id = FunctionId(call.function);
         let domain = id.place().map_or("UNKNOWN_API", |(domain, _)| domain.rocprof_name());
+        let name = function_name(call.function);
         let Some(function) = api::function(id) else {
-            let function = format!("unknown_function_{}", id.0).into();
-            return Description { domain, function, result: "", arguments: "" };
+            return Description { domain, function: name, result: "", arguments: "" };
         };
         self.text.clear();
         function.format_result(call.result, &mut self.text);
@@ -92,8 +97,7 @@ impl Describer {
         function.format_arguments(call.arguments, call.result, &self.handles, &mut self.text);
         let text = str::from_utf8(&self.text).expect("the formatter escapes what is not UTF-8");
         let (result, arguments) = text.split_at(result_length);
-        let function = function.name.into();
-        Description { domain, function, result, arguments }
+        Description { domain, function: name, result, arguments }
     }
 }
 

@@ -10,6 +10,7 @@ pub mod names;
 mod place;
 mod source;
 mod spelling;
+mod stacks;
 mod stream;
 pub mod summary;
 mod text;
@@ -17,14 +18,17 @@ mod text;
 #[cfg(feature = "at-exit")]
 pub use at_exit::export_at_exit;
 pub use chrome::TIMELINE_SUFFIX;
+pub use stacks::{Resolve, SourceLine};
 
 use hsatrace_capture::Capture;
-use hsatrace_capture::event::Counts;
+use hsatrace_capture::event::{Counts, Event};
 use hsatrace_config::{Format, KernelNames, Settings};
 use source::Source;
+use stacks::Stacks;
 use std::io;
 use std::path::{Path, PathBuf};
-use stream::Exporter;
+use std::sync::atomic::AtomicBool;
+use stream::{Exporter, Sink};
 
 /// Past this, the files take seconds and gigabytes, so they are written only if asked for.
 pub const MOST_RECORDS_BY_DEFAULT: u64 = 2_000_000;
@@ -39,6 +43,12 @@ pub struct Export<'a> {
     pub kernel_names: KernelNames,
     /// `None` puts the files beside the capture.
     pub folder: Option<&'a Path>,
+    /// Without it, call stacks have only modules and addresses.
+    pub resolve: Option<Resolve<'a>>,
+    /// Gets every event but the calls, which saves reading the capture again.
+    pub observer: Option<&'a mut (dyn FnMut(Event) + Send)>,
+    /// Once set, the export fails as interrupted and leaves no partial file.
+    pub stop: Option<&'a AtomicBool>,
 }
 
 pub struct Exported {
@@ -46,14 +56,21 @@ pub struct Exported {
     pub counts: Counts,
 }
 
-impl Export<'_> {
+impl<'a> Export<'a> {
+    pub fn new(formats: &'a [Format], kernel_names: KernelNames) -> Self {
+        Self { formats, kernel_names, folder: None, resolve: None, observer: None, stop: None }
+    }
+
     /// With no format, this only counts.
-    pub fn write(&self, capture: &Capture) -> io::Result<Exported> {
+    pub fn write(mut self, capture: &Capture) -> io::Result<Exported> {
+        let observer = self.observer.as_mut().map(|observer| observer as &mut dyn Sink);
         if self.formats.is_empty() {
-            return Ok(Exported { files: Vec::new(), counts: stream::feed(capture, &mut [])? });
+            let counts = stream::feed(capture, &mut [], observer, self.stop)?;
+            return Ok(Exported { files: Vec::new(), counts });
         }
         let prefix = place::Prefix::claim(capture, self.folder)?;
-        let source = Source::new(capture, prefix, self.kernel_names);
+        let stacks = Stacks::collect(capture, self.resolve)?;
+        let source = Source::new(capture, prefix, stacks, self.kernel_names);
         let mut exporters = Vec::<Box<dyn Exporter>>::new();
         for format in self.formats {
             exporters.push(match format {
@@ -61,7 +78,7 @@ impl Export<'_> {
                 Format::Chrome => Box::new(chrome::Chrome::new(&source)?),
             });
         }
-        let counts = stream::feed(capture, &mut exporters)?;
+        let counts = stream::feed(capture, &mut exporters, observer, self.stop)?;
         let mut files = Vec::new();
         for exporter in &mut exporters {
             files.extend(exporter.finish(&counts)?);

@@ -1,6 +1,6 @@
 //! What every exporter needs to know of a capture, besides its events.
 
-use crate::{names, place::Prefix, text::Memo};
+use crate::{names, place::Prefix, stacks::Stacks, text::Memo};
 use hsatrace_capture::Capture;
 use hsatrace_capture::catalog::{Catalog, Kernel, KernelId};
 use hsatrace_capture::event::Dispatch;
@@ -12,12 +12,18 @@ pub struct Source<'a> {
     pub capture: &'a Capture,
     pub catalog: &'a Catalog,
     pub prefix: Prefix,
+    pub stacks: Stacks<'a>,
     kernel_names: FxHashMap<KernelId, Arc<str>>,
     unknown_kernel: Kernel,
 }
 
 impl<'a> Source<'a> {
-    pub fn new(capture: &'a Capture, prefix: Prefix, style: KernelNames) -> Self {
+    pub fn new(
+        capture: &'a Capture,
+        prefix: Prefix,
+        stacks: Stacks<'a>,
+        style: KernelNames,
+    ) -> Self {
         let catalog = capture.catalog();
         // A symbol has an id for each GPU and for each time that it is loaded.
         let mut by_symbol = FxHashMap::<&str, Arc<str>>::default();
@@ -29,7 +35,7 @@ impl<'a> Source<'a> {
             )
         });
         let kernel_names = names::with_deep_stack(|| kernel_names.collect());
-        Self { capture, catalog, prefix, kernel_names, unknown_kernel: Kernel::default() }
+        Self { capture, catalog, prefix, stacks, kernel_names, unknown_kernel: Kernel::default() }
     }
 
     /// A name is missing only if the block that held it was lost.

@@ -2,8 +2,10 @@
 
 use hsatrace_capture::event::{Counts, Event};
 use hsatrace_capture::{Capture, Select};
+use parking_lot::Mutex;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{io, panic, ptr, thread};
 
 /// Below this, starting threads costs more than it saves.
@@ -11,6 +13,7 @@ const RECORDS_WORTH_THREADS: u64 = 50_000;
 
 /// One output format. Its two sinks may be fed at the same time, from different threads.
 pub trait Exporter {
+    /// The first gets the device's work and memory events, the second the calls.
     fn sinks(&mut self) -> (&mut dyn Sink, &mut dyn Sink);
 
     /// Completes the files and returns their paths.
@@ -21,25 +24,67 @@ pub trait Sink: Send {
     fn event(&mut self, event: Event) -> io::Result<()>;
 }
 
-/// The first sink of each exporter gets the device's work and memory events, the second the calls.
-pub fn feed(capture: &Capture, exporters: &mut [Box<dyn Exporter + '_>]) -> io::Result<Counts> {
-    let (mut work, mut calls): (Vec<_>, Vec<_>) = exporters.iter_mut().map(|e| e.sinks()).unzip();
+impl<F: FnMut(Event) + Send> Sink for F {
+    fn event(&mut self, event: Event) -> io::Result<()> {
+        self(event);
+        Ok(())
+    }
+}
+
+/// One reading of the capture. Work and calls lie in different blocks, so a pass takes only one.
+enum Pass<'a> {
+    Work(Vec<&'a mut dyn Sink>),
+    Calls(Vec<&'a mut dyn Sink>),
+}
+
+impl Pass<'_> {
+    fn run(self, capture: &Capture, stop: Option<&AtomicBool>) -> io::Result<Option<Counts>> {
+        let visit = |sinks: &mut [&mut dyn Sink], event: Event| {
+            if stop.is_some_and(|stop| stop.load(Relaxed)) {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+            sinks.iter_mut().try_for_each(|sink| sink.event(event))
+        };
+        match self {
+            Pass::Work(mut sinks) => {
+                let select = Select { calls: false, ..Select::ALL };
+                let select = if sinks.is_empty() { Select::default() } else { select };
+                capture.read(select, |event| visit(&mut sinks, event)).map(Some)
+            }
+            Pass::Calls(sinks) if sinks.is_empty() => Ok(None),
+            Pass::Calls(mut sinks) => {
+                capture.read_calls(|event| visit(&mut sinks, event)).map(|()| None)
+            }
+        }
+    }
+}
+
+/// `observer` gets the work too.
+pub fn feed(
+    capture: &Capture,
+    exporters: &mut [Box<dyn Exporter + '_>],
+    observer: Option<&mut dyn Sink>,
+    stop: Option<&AtomicBool>,
+) -> io::Result<Counts> {
     let cores = match capture.record_count() {
         ..RECORDS_WORTH_THREADS => 1,
         _ => thread::available_parallelism().map_or(1, usize::from),
     };
-    if cores == 1 || work.is_empty() {
-        return read(capture, &mut work, &mut calls);
+    // Each group decodes the records anew, which costs much less than formatting them.
+    let groups = exporters.len().min(cores.div_ceil(2)).max(1);
+    let mut groups: Vec<(Vec<_>, Vec<_>)> = (0..groups).map(|_| Default::default()).collect();
+    for (exporter, group) in exporters.iter_mut().zip((0..groups.len()).cycle()) {
+        groups[group].extend([exporter.sinks()]);
     }
-    // Each pass decodes its records anew, which costs much less than formatting them.
-    let passes = work.chunks_mut(1).map(|work| (work, &mut [][..]));
-    let passes = passes.chain(calls.chunks_mut(1).map(|calls| (&mut [][..], calls)));
-    let helpers = passes.size_hint().0.min(cores) - 1;
-    let passes = parking_lot::Mutex::new(passes);
+    groups[0].0.extend(observer.map(|observer| observer as &mut dyn Sink));
+    let helpers = cores.min(2 * groups.len()) - 1;
+    let passes =
+        groups.into_iter().flat_map(|(work, calls)| [Pass::Work(work), Pass::Calls(calls)]);
+    let passes = Mutex::new(passes);
     let run_passes = || {
         let mut counts = None;
-        while let Some((work, calls)) = { passes.lock().next() } {
-            counts = Some(read(capture, work, calls)?);
+        while let Some(pass) = { passes.lock().next() } {
+            counts = counts.or(pass.run(capture, stop)?);
         }
         io::Result::Ok(counts)
     };
@@ -53,20 +98,6 @@ pub fn feed(capture: &Capture, exporters: &mut [Box<dyn Exporter + '_>]) -> io::
                 counts.or(helper.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?);
         }
         Ok(counts.unwrap_or_default())
-    })
-}
-
-fn read<'a>(
-    capture: &Capture,
-    work: &mut [&'a mut dyn Sink],
-    calls: &mut [&'a mut dyn Sink],
-) -> io::Result<Counts> {
-    let on = !work.is_empty();
-    let select =
-        Select { kernels: on, barriers: on, copies: on, memory: on, calls: !calls.is_empty() };
-    capture.read(select, |event| {
-        let sinks = if matches!(event, Event::Call(_)) { &mut *calls } else { &mut *work };
-        sinks.iter_mut().try_for_each(|sink| sink.event(event))
     })
 }
 

@@ -26,11 +26,16 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-/// The tracer's notes, a limit that was reached, and whatever is wrong with the file.
+/// The [`notes`], and whatever is wrong with the file.
 pub fn remarks(capture: &Capture, counts: &Counts) -> Vec<String> {
+    [&notes(capture.catalog(), counts), capture.problems()].concat()
+}
+
+/// The tracer's notes, a limit that was reached, and that the process still runs.
+pub fn notes(catalog: &Catalog, counts: &Counts) -> Vec<String> {
     const LIMIT: &str = "max_api_calls";
-    let Catalog { notes, process, ending, .. } = capture.catalog();
-    let mut remarks = [notes, capture.problems()].concat();
+    let Catalog { notes, process, ending, .. } = catalog;
+    let mut remarks = notes.clone();
     if let Some(Ok(limit)) = process.settings.get(LIMIT).map(|limit| limit.parse::<u64>())
         && counts.calls >= limit
         && !notes.iter().any(|note| note.contains(LIMIT))
@@ -43,10 +48,10 @@ pub fn remarks(capture: &Capture, counts: &Counts) -> Vec<String> {
     remarks
 }
 
-/// What to say in place of an export that [`crate::is_deferred`].
-pub fn deferred_advice(path: &Path) -> String {
+/// For an export that [`crate::is_deferred`].
+pub fn why_deferred() -> String {
     let millions = crate::MOST_RECORDS_BY_DEFAULT / 1_000_000;
-    format!("over {millions} M records; to export, run: {}", export_command(path))
+    format!("over {millions} M records are exported only on request")
 }
 
 /// Ready to paste into a shell.

@@ -4,7 +4,7 @@ mod assemble;
 pub(crate) mod index;
 mod recover;
 
-use crate::catalog::{Catalog, Ending};
+use crate::catalog::{Catalog, Ending, Process};
 use crate::clock::{ClockId, Converter};
 use crate::event::{Counts, Event};
 use crate::format::block::{Content, FILE_HEADER_BYTES, FileHeader, VERSION};
@@ -36,6 +36,8 @@ enum Cause {
     CutHeader(usize),
     #[error("the capture's header is damaged")]
     DamagedHeader,
+    #[error("the capture is cut or damaged where it names its process")]
+    NoProcess,
     #[error(
         "the capture has format version {0}, and this hsatrace reads version {VERSION}; use a newer one"
     )]
@@ -175,6 +177,21 @@ impl Capture {
         select: Select,
         visit: impl FnMut(Event) -> io::Result<()>,
     ) -> io::Result<Counts> {
+        self.read_blocks(|content| content != Content::Definitions, select, visit)
+    }
+
+    /// Streams the calls alone. With no counts to make, it skips the blocks of work.
+    pub fn read_calls(&self, visit: impl FnMut(Event) -> io::Result<()>) -> io::Result<()> {
+        let select = Select { calls: true, ..Select::default() };
+        self.read_blocks(|content| content == Content::Calls, select, visit).map(drop)
+    }
+
+    fn read_blocks(
+        &self,
+        is_read: fn(Content) -> bool,
+        select: Select,
+        visit: impl FnMut(Event) -> io::Result<()>,
+    ) -> io::Result<Counts> {
         let mut assembler = Assembler::new(&self.catalog, &self.clocks, select, visit);
         let Omitted { filtered, unseen, lost } = self.omitted;
         *assembler.counts() =
@@ -183,13 +200,11 @@ impl Capture {
         for (source, index) in
             [(&self.file as &dyn Source, &self.index), (&self.tail.0, &self.tail.1)]
         {
-            for block in
-                index.blocks.iter().filter(|block| block.header.content != Content::Definitions)
-            {
+            for block in index.blocks.iter().filter(|block| is_read(block.header.content)) {
                 let header = &block.header;
                 let unwanted = header.content == Content::Calls
                     && !select.calls
-                    && !select.memory
+                    && (!select.memory || header.others == 0)
                     && header.work == 0;
                 if !block.load(source, &mut payload)? {
                     let counts = assembler.counts();
@@ -208,6 +223,28 @@ impl Capture {
         }
         assembler.finish()
     }
+}
+
+/// Tells whose capture this is, from its first block if that is sound.
+pub fn read_process(path: &Path) -> Result<Process, Error> {
+    let try_read = || {
+        let file = File::open(path)?;
+        read_header(&file)?;
+        let process = Index::scan(&file, 0)?.definitions(&file)?.0.catalog.process;
+        if process != Process::default() {
+            return Ok(process);
+        }
+        let Capture { catalog, problems, .. } = Capture::try_open(path)?;
+        let is_lost = catalog.process == process && !problems.is_empty();
+        if is_lost { Err(Cause::NoProcess) } else { Ok(catalog.process) }
+    };
+    try_read().map_err(|cause| Error { path: path.to_owned(), cause })
+}
+
+/// Whether a process on this machine is writing the capture.
+pub fn is_live(path: &Path) -> bool {
+    let buffers = |file| BufferFiles::find(&file, path, read_header(&file).ok()?.token);
+    File::open(path).ok().and_then(buffers).is_some_and(|buffers| buffers.is_live)
 }
 
 /// Moves what a dead process left in its buffer files into its capture, which then stands alone.

@@ -4,27 +4,31 @@ use super::events::{Events, Text, Track};
 use crate::calls::{CallText, OpenCall};
 use crate::source::Source;
 use crate::spelling;
+use crate::stacks::Stacks;
 use crate::stream::Sink;
-use crate::text::{Memo, put};
+use crate::text::{Memo, Put, put};
 use hsatrace_capture::catalog::Catalog;
-use hsatrace_capture::event::{Event, Span};
+use hsatrace_capture::event::{Call, Event, Span};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::io;
 
 pub struct CallEvents<'a> {
     catalog: &'a Catalog,
+    stacks: &'a Stacks<'a>,
     events: Events,
     text: CallText,
     track: Memo<u32>,
     threads: BTreeSet<u32>,
-    never_returned: Vec<OpenCall>,
+    /// Each with its formatted [`Stack`].
+    never_returned: Vec<(OpenCall, Vec<u8>)>,
 }
 
 impl<'a> CallEvents<'a> {
     pub fn new(source: &'a Source, events: Events) -> Self {
         Self {
             catalog: source.catalog,
+            stacks: &source.stacks,
             events,
             text: CallText::new(source.catalog),
             track: Memo::default(),
@@ -36,15 +40,15 @@ impl<'a> CallEvents<'a> {
     /// Calls that never returned reach to the end of the trace, and say so in their names.
     pub fn finish(&mut self, work_end_ns: u64) -> io::Result<()> {
         let pid = self.catalog.process.pid;
-        let starts = self.never_returned.iter().map(|call| call.start_ns);
+        let starts = self.never_returned.iter().map(|(call, _)| call.start_ns);
         let end_ns = starts.fold(work_end_ns.max(self.events.latest_ns), u64::max);
-        for call in &self.never_returned {
+        for (call, stack) in &self.never_returned {
             let out = self.events.open_slice(Span { start_ns: call.start_ns, end_ns });
             put!(out, Track { pid, tid: call.thread }, ",\"cat\":\"unfinished\"");
             put!(out, ",\"name\":\"", call.function, " (never returned)\"");
             put!(out, ",\"args\":{\"status\":\"", spelling::NEVER_RETURNED, "\"");
             put!(out, ",\"arguments\":", Text(&call.arguments), ",\"corr_id\":", call.correlation);
-            put!(out, ",\"begin_ns\":", call.start_ns, "}}");
+            put!(out, ",\"begin_ns\":", call.start_ns, stack, "}}");
         }
         for &tid in &self.threads {
             let name = self.catalog.threads.get(&tid).map_or("", |thread| &thread.name);
@@ -63,7 +67,9 @@ impl Sink for CallEvents<'_> {
             put!(out, Track { pid: self.catalog.process.pid, tid: call.thread });
         });
         let Some(end_ns) = call.end_ns else {
-            self.never_returned.push(self.text.open_call(call));
+            let mut stack = Vec::new();
+            put!(&mut stack, Stack(self.stacks, call));
+            self.never_returned.push((self.text.open_call(call), stack));
             return Ok(());
         };
         let text = self.text.render(
@@ -78,7 +84,20 @@ impl Sink for CallEvents<'_> {
         );
         let out = self.events.open_slice(Span { start_ns: call.start_ns, end_ns });
         put!(out, track, text.head, text.tail, ",\"corr_id\":", call.correlation);
-        put!(out, ",\"begin_ns\":", call.start_ns, "}}");
+        put!(out, ",\"begin_ns\":", call.start_ns, Stack(self.stacks, call), "}}");
         self.events.flush_if_full()
+    }
+}
+
+/// The `stack` argument, if the call has one.
+struct Stack<'a>(&'a Stacks<'a>, &'a Call<'a>);
+
+impl Put for Stack<'_> {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        if !self.1.stack.is_empty() {
+            let frames: Vec<_> = self.0.of(self.1).map(|frame| frame.to_string()).collect();
+            put!(out, ",\"stack\":", json!(frames).to_string());
+        }
     }
 }

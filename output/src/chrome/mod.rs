@@ -85,17 +85,7 @@ impl Exporter for Chrome<'_> {
             "command": process.command,
             "clock": "CLOCK_BOOTTIME",
             "base_ns": self.base_ns,
-            "counts": {
-                "kernels": counts.kernels,
-                "copies": counts.copies,
-                "calls": counts.calls,
-                "filtered": counts.filtered,
-                "unfinished": counts.unfinished,
-                "unseen": counts.unseen,
-                "lost": counts.lost,
-                "inverted": counts.inverted,
-                "damaged_blocks": counts.damaged_blocks,
-            },
+            "counts": counts,
             "notes": remarks,
         });
         put!(&mut events.text, "\n],\n\"otherData\":", other_data.to_string(), "}\n");

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 pub struct Csv<'a> {
     source: &'a Source<'a>,
     work: work::WorkTables<'a>,
-    calls: calls::CallTable,
+    calls: calls::CallTable<'a>,
 }
 
 impl<'a> Csv<'a> {
@@ -35,7 +35,9 @@ impl Exporter for Csv<'_> {
             self.work.unfinished.call(call)?;
         }
         let mut files = Vec::new();
-        for table in self.work.tables().into_iter().chain([&mut self.calls.table]) {
+        for table in
+            self.work.tables().into_iter().chain([&mut self.calls.table, &mut self.calls.stacks])
+        {
             files.extend(table.publish()?);
         }
         files.extend(catalog::write(self.source)?.into_iter().flatten());

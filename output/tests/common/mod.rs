@@ -30,7 +30,11 @@ pub fn process(run: &str) -> Process {
 
 /// One CPU, one GPU with one queue, and a kernel for each symbol, numbered from 1.
 pub fn builder(path: &Path, run: &str, symbols: &[&str]) -> Builder {
-    let builder = Builder::create(path, process(run)).unwrap();
+    builder_of(path, process(run), symbols)
+}
+
+pub fn builder_of(path: &Path, process: Process, symbols: &[&str]) -> Builder {
+    let builder = Builder::create(path, process).unwrap();
     let cpu = Agent { id: CPU, kind: AgentKind::Cpu, name: "EPYC".into(), ..Agent::default() };
     let gpu = Agent {
         id: GPU,
@@ -173,7 +177,7 @@ pub fn launch(builder: &mut Builder, doorbell_function: u16, n: u64, kernels: u6
 }
 
 pub fn export(capture: &Path, formats: &[Format], folder: Option<&Path>) -> Vec<PathBuf> {
-    let export = Export { formats, kernel_names: KernelNames::Full, folder };
+    let export = Export { folder, ..Export::new(formats, KernelNames::Full) };
     export.write(&Capture::open(capture).unwrap()).unwrap().files
 }
 
