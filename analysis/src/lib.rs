@@ -1,0 +1,5 @@
+//! Statistics over captures.
+
+mod kernels;
+
+pub use kernels::{Durations, KernelTimes, KernelTotals};

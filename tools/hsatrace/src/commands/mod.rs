@@ -1,0 +1,28 @@
+//! The subcommands, one file each.
+
+mod export;
+mod run;
+mod sim;
+
+use anyhow::Result;
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Trace a program, export its trace and show the top kernels
+    Run(run::Run),
+    /// Write CSV files or a timeline from a capture
+    Export(export::Export),
+    /// Run a program on a simulated GPU
+    Sim(sim::Sim),
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Run(command) => command.run(),
+            Self::Export(command) => command.run(),
+            Self::Sim(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Starts a program with our libraries in it.
+
+mod cache;
+mod child;
+mod launcher;
+mod library;
+mod loading;
+mod roster;
+mod witness;
+
+pub use child::{Program, exit_code, run};
+pub use launcher::Launcher;
+pub use loading::{add_simulator, is_simulated};
+pub use roster::Roster;

@@ -1,0 +1,150 @@
+//! A folder to run the executable in, with empty files for its libraries.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+use walkdir::WalkDir;
+
+pub const HSATRACE: &str = env!("CARGO_BIN_EXE_hsatrace");
+
+pub struct Sandbox {
+    work: TempDir,
+    /// With a space in its name.
+    pub libraries: TempDir,
+    home: TempDir,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let libraries = TempDir::with_prefix("my libraries").unwrap();
+        for name in ["libtrace.so", "libhsatrace_sim.so"] {
+            File::create(libraries.path().join(name)).unwrap();
+        }
+        Self { work: TempDir::new().unwrap(), libraries, home: TempDir::new().unwrap() }
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.work.path().join(name)
+    }
+
+    /// Those that end with `suffix`, at any depth.
+    pub fn files(&self, suffix: &str) -> Vec<String> {
+        let entries = WalkDir::new(&self.work).min_depth(1).sort_by_file_name().into_iter();
+        let name = |path: &Path| path.strip_prefix(&self.work).unwrap().display().to_string();
+        entries.map(|entry| name(entry.unwrap().path())).filter(|it| it.ends_with(suffix)).collect()
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.work).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", self.home.path()).env("HSATRACE_LIBRARY", self.libraries.path());
+        command.env("HSATRACE", HSATRACE).env("APP", std::env::current_exe().unwrap());
+        command
+    }
+
+    /// In `script`, `$HSATRACE` is the executable and `$APP pretend …` a traced program.
+    pub fn start(&self, script: &str) -> Running {
+        Running::new(self.command("bash").args(["-c", script]))
+    }
+
+    pub fn shell(&self, script: &str) -> Ended {
+        self.start(script).finish()
+    }
+
+    /// The shell gives way to the executable, so that signals reach it directly.
+    pub fn start_hsatrace(&self, arguments: &str) -> Running {
+        self.start(&format!("exec \"$HSATRACE\" {arguments}"))
+    }
+
+    pub fn hsatrace(&self, arguments: &str) -> Ended {
+        self.start_hsatrace(arguments).finish()
+    }
+}
+
+/// In a process group of its own, which ends when this is dropped.
+pub struct Running {
+    child: Child,
+    /// Files, unlike pipes, do not stay open in a stray child.
+    streams: TempDir,
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn expect(self, code: i32, in_stderr: &str) -> Self {
+        assert!(self.code == Some(code) && self.stderr.contains(in_stderr), "{self:#?}");
+        self
+    }
+}
+
+#[track_caller]
+pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !is_done() {
+        assert!(Instant::now() < deadline, "waited for a minute");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+impl Running {
+    fn new(command: &mut Command) -> Self {
+        let streams = TempDir::new().unwrap();
+        let stream = |name| File::create(streams.path().join(name)).unwrap();
+        command.stdin(Stdio::piped()).stdout(stream("out")).stderr(stream("err"));
+        Self { child: command.process_group(0).spawn().unwrap(), streams }
+    }
+
+    fn text(&self, stream: &str) -> String {
+        fs::read_to_string(self.streams.path().join(stream)).unwrap()
+    }
+
+    /// Returns stdout so far.
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) -> String {
+        wait_until(|| self.text("out").contains(text));
+        self.text("out")
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: the child is unreaped, so the id is still its own.
+        unsafe { libc::kill(self.child.id() as i32, signal) };
+    }
+
+    pub fn signal_group(&self, signal: i32) {
+        // SAFETY: the child is unreaped, so the id is still its group's.
+        unsafe { libc::kill(-(self.child.id() as i32), signal) };
+    }
+
+    /// Waits for the end without closing stdin, and without reaping the child.
+    #[track_caller]
+    pub fn wait(&self) -> Ended {
+        use rustix::process::{Pid, WaitId, WaitIdOptions as Options, waitid};
+        let options = Options::EXITED | Options::NOHANG | Options::NOWAIT;
+        let status = || waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap();
+        wait_until(|| status().is_some());
+        let code = status().unwrap().exit_status();
+        Ended { code, stdout: self.text("out"), stderr: self.text("err") }
+    }
+
+    #[track_caller]
+    pub fn finish(mut self) -> Ended {
+        self.child.stdin = None;
+        self.wait()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.signal_group(libc::SIGKILL);
+        self.child.wait().unwrap();
+    }
+}
