@@ -11,6 +11,7 @@ use hsatrace_capture::record::LaneId;
 use hsatrace_capture::{Class, Stream};
 use hsatrace_hsa::signal::Signal;
 use parking_lot::{Mutex, MutexGuard};
+use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -129,6 +130,28 @@ impl Lane {
         if !self.submit.0.lock().fresh.is_empty() || owner.is_some_and(|owner| owner.tend()) {
             self.busy.store(true, SeqCst);
         }
+    }
+}
+
+/// A value that is guarded by the right to submit to one lane, and so needs no lock of its own.
+pub struct LaneCell<T> {
+    lane: &'static Lane,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: `get` lends the value only to the one holder of the lane's lock.
+unsafe impl<T: Send> Sync for LaneCell<T> {}
+
+impl<T> LaneCell<T> {
+    pub fn new(lane: &'static Lane, value: T) -> Self {
+        Self { lane, value: UnsafeCell::new(value) }
+    }
+
+    #[inline(always)]
+    pub fn get<'a>(&'a self, submitting: &'a mut Submitting) -> &'a mut T {
+        assert!(std::ptr::eq(self.lane, submitting.lane));
+        // SAFETY: there is one `Submitting` for a lane at a time, and it stays borrowed.
+        unsafe { &mut *self.value.get() }
     }
 }
 

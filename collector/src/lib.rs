@@ -8,7 +8,7 @@ mod samples;
 mod thread;
 mod watch;
 
-pub use lane::{Identity, Lane, Owner, Submitting};
+pub use lane::{Identity, Lane, LaneCell, Owner, Submitting};
 pub use samples::{ClockSource, GpuClock, HostClock};
 pub use thread::spawn;
 pub use watch::{ForwardedCopy, Operation};

@@ -10,6 +10,10 @@ const LEAST_SPARE: usize = 256;
 /// Bounds the time for which making signals keeps the collector from completions.
 const MOST_MADE_PER_SWEEP: usize = 2048;
 
+fn make() -> Option<Signal> {
+    RUNTIME.create_silent_signal(1).inspect(|signal| signal.mark_pooled(true))
+}
+
 #[derive(Default)]
 struct Stock {
     free: Vec<Signal>,
@@ -35,9 +39,7 @@ impl Pool {
             self.make_batch();
         }
         // Another lane took what was made, or the runtime is out of memory.
-        spare.extend(
-            RUNTIME.create_silent_signal(1).inspect(|signal| self.0.lock().all.push(*signal)),
-        );
+        spare.extend(make().inspect(|signal| self.0.lock().all.push(*signal)));
     }
 
     pub fn give(&self, spare: &mut Vec<Signal>) {
@@ -45,7 +47,7 @@ impl Pool {
     }
 
     fn make_batch(&self) {
-        let made = [(); BATCH].map(|()| RUNTIME.create_silent_signal(1));
+        let made = [(); BATCH].map(|()| make());
         let mut stock = self.0.lock();
         stock.all.extend(made.iter().flatten());
         stock.free.extend(made.iter().flatten());
@@ -63,6 +65,9 @@ impl Pool {
     /// No lane may use a signal of the pool after this.
     pub fn destroy_all(&self) {
         let stock = std::mem::take(&mut *self.0.lock());
-        stock.all.into_iter().for_each(|signal| RUNTIME.destroy_signal(signal));
+        for signal in stock.all {
+            signal.mark_pooled(false);
+            RUNTIME.destroy_signal(signal);
+        }
     }
 }

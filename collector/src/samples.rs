@@ -147,6 +147,12 @@ impl GpuClock {
         self.has_rate.store(true, Release);
     }
 
+    pub fn sample_if_used(&self) {
+        if self.has_rate.load(Acquire) {
+            self.sample(false);
+        }
+    }
+
     pub(crate) fn sample(&self, only_if_due: bool) {
         let (track, Some(source)) = &mut *self.state.lock() else { return };
         if (!only_if_due || track.is_due(boot_ns()))

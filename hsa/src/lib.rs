@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod descriptor;
+pub mod loader;
 pub mod packet;
 pub mod queue;
 pub mod runtime;

@@ -63,10 +63,14 @@ impl Header {
         }
     }
 
-    /// As after a `memset`. That reads as a vendor packet, though its producer may not be done.
+    /// A slot after a `memset` reads as a vendor packet, though its producer is not done. So a header
+    /// of 0 counts only with a format after it, and once its doorbell `was_rung`.
     #[inline]
-    pub fn is_blank(self) -> bool {
-        self.0 as u32 == 0
+    pub fn is_ready(self, was_rung: impl FnOnce() -> bool) -> bool {
+        match self.0 as u16 {
+            0 => self.0 as u32 != 0 && was_rung(),
+            header => header as u8 != 1,
+        }
     }
 }
 

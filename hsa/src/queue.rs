@@ -1,6 +1,9 @@
 //! The memory behind a queue handle: `hsa_queue_t` and the start of `amd_queue_t`.
 
+use crate::api::id;
 use crate::packet::Packet;
+use crate::runtime::RUNTIME;
+use crate::signal::queue_of_doorbell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -74,5 +77,49 @@ impl QueueHandle {
     pub fn hardware_write_index(self) -> u64 {
         // SAFETY: see `new`. Every queue of ROCr is an `amd_queue_t`.
         unsafe { &*((self.0 + WRITE_INDEX_OFFSET) as *const AtomicU64) }.load(Acquire)
+    }
+}
+
+/// Calls into the runtime, which reach any tool below us.
+impl QueueHandle {
+    /// The queue that its doorbell rings. A counted queue is only a copy of that one's public part.
+    pub fn hardware_queue(self) -> Option<Self> {
+        // SAFETY: a queue's doorbell is a signal, and the queue behind it lasts as long.
+        unsafe { queue_of_doorbell(self.doorbell()).map(|address| Self::new(address)) }
+    }
+
+    /// `None` before ROCm 6.2.
+    pub fn agent(self) -> Option<u64> {
+        // SAFETY: see `new`. Attribute 0 is a handle.
+        unsafe { RUNTIME.info(id::HSA_AMD_QUEUE_GET_INFO, self.0, 0) }
+    }
+
+    pub fn enable_profiling(self) {
+        // SAFETY: see `new`.
+        unsafe { RUNTIME.succeeds(id::HSA_AMD_PROFILING_SET_PROFILER_ENABLED, [self.0, 1]) };
+    }
+
+    #[inline]
+    pub fn read_index(self) -> u64 {
+        // SAFETY: see `new`. Every table has the entry.
+        unsafe { RUNTIME.call(id::HSA_QUEUE_LOAD_READ_INDEX_SCACQUIRE, [self.0]) }
+    }
+
+    pub fn write_index(self) -> u64 {
+        // SAFETY: see `new`. Every table has the entry.
+        unsafe { RUNTIME.call(id::HSA_QUEUE_LOAD_WRITE_INDEX_SCACQUIRE, [self.0]) }
+    }
+
+    /// Fails if it is not `from`. Being a locked instruction, it also flushes the stores to a ring in device memory.
+    #[inline]
+    pub fn advance_write_index(self, from: u64, to: u64) -> bool {
+        // SAFETY: see `new`. Every table has the entry.
+        unsafe { RUNTIME.call(id::HSA_QUEUE_CAS_WRITE_INDEX_SCRELEASE, [self.0, from, to]) == from }
+    }
+
+    #[inline]
+    pub fn ring(self, last: u64) {
+        // SAFETY: see `new`. Every table has the entry.
+        unsafe { RUNTIME.call(id::HSA_SIGNAL_STORE_SCRELEASE, [self.doorbell(), last]) };
     }
 }

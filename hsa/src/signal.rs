@@ -16,7 +16,8 @@ struct Memory {
     /// Null in a signal that is shared between processes.
     object: AtomicU64,
     magic: AtomicU64,
-    padding: AtomicU64,
+    /// Padding to the runtime, and beyond what hardware reads.
+    mark: AtomicU64,
     sdma_end: AtomicU64,
 }
 
@@ -25,6 +26,11 @@ const _: () = assert!(std::mem::offset_of!(Memory, sdma_end) == 96);
 const ALLOCATION_BYTES: u64 = 128;
 const MAGIC: u64 = 0x71FC_CA6A_3D5D_5276;
 const KIND_USER: i64 = 1;
+
+fn pool_mark() -> u64 {
+    static OURS: u8 = 0;
+    &raw const OURS as u64 ^ MAGIC
+}
 
 /// When an engine began and ended an operation, in raw ticks. 0 is no stamp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -71,6 +77,16 @@ impl Signal {
 
     pub fn is_shared_between_processes(self) -> bool {
         self.0.object.load(Relaxed) == 0
+    }
+
+    /// The mark is this library's address, so that a second copy of it has a pool of its own.
+    pub fn mark_pooled(self, is_pooled: bool) {
+        self.0.mark.store(if is_pooled { pool_mark() } else { 0 }, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_pooled(self) -> bool {
+        self.0.mark.load(Relaxed) == pool_mark()
     }
 
     /// Those of a packet, or of a copy that a kernel or the CPU carried out.

@@ -1,0 +1,66 @@
+//! The other front end: ROCr's intercept queue hands us the packets at each doorbell.
+
+use super::packets::Batch;
+use super::queue::Queue;
+use crate::failure::guard;
+use crate::hook::array;
+use crate::thread;
+use crate::tracer::tracer;
+use hsatrace_hsa::api::{FunctionId, id};
+use hsatrace_hsa::packet::Packet;
+use hsatrace_hsa::queue::QueueHandle;
+use hsatrace_hsa::runtime::RUNTIME;
+use std::sync::atomic::Ordering::Relaxed;
+
+const HSA_AMD_QUEUE_CREATE: FunctionId = FunctionId(256 + 86);
+
+/// In ROCm 7.2 a large batch that wraps the ring overruns a buffer before any handler runs. The fix
+/// changed no version, so this goes by functions that came just before the fault and after the fix.
+pub fn corrupts_the_heap() -> bool {
+    RUNTIME.has(id::HSA_AMD_AIS_FILE_WRITE) && !RUNTIME.has(HSA_AMD_QUEUE_CREATE)
+}
+
+pub fn connect(handle: QueueHandle, queue: &'static Queue) -> bool {
+    let args = [handle.address(), handler as *const () as u64, std::ptr::from_ref(queue) as u64];
+    // SAFETY: the handler has the runtime's signature, and the queue is never freed.
+    unsafe { RUNTIME.succeeds(id::HSA_AMD_QUEUE_INTERCEPT_REGISTER, args) }
+}
+
+type Writer = unsafe extern "C-unwind" fn(*const Packet, u64);
+
+unsafe extern "C-unwind" fn handler(
+    packets: u64,
+    count: u64,
+    first: u64,
+    queue: &Queue,
+    write: Writer,
+) {
+    // SAFETY: the runtime passes that many packets, though maybe not aligned as a ring's are.
+    let originals = unsafe { array::<[u64; 8]>(packets, count) };
+    // Copies, since the packets can be another tool's.
+    let (one, many): ([Packet; 1], Vec<Packet>);
+    let copies = if let [only] = *originals {
+        one = [only.into()];
+        &one[..]
+    } else {
+        many = originals.iter().map(|&words| words.into()).collect();
+        &many[..]
+    };
+    guard(|| patch(copies, first, queue));
+    // SAFETY: the writer is called once, within the handler.
+    unsafe { write(copies.as_ptr(), copies.len() as u64) };
+}
+
+fn patch(packets: &[Packet], first: u64, queue: &Queue) -> Option<()> {
+    let (tracer, thread) = tracer().zip(thread::current())?;
+    let submitting = &mut queue.lane.submit();
+    let slots = queue.handle(submitting)?.slots().into();
+    // A tool above us can turn one packet into several, and each needs a number of its own.
+    let first = first.max(queue.published.load(Relaxed));
+    let mut batch = Batch { queue, tracer, thread, submitting, slots, now: None };
+    for (index, packet) in (first..).zip(packets) {
+        batch.take(packet, packet.header(), index);
+    }
+    queue.published.store(first + packets.len() as u64, Relaxed);
+    Some(())
+}

@@ -1,0 +1,261 @@
+//! The default front end. Producers advance a private write index and fill the real ring; at the
+//! doorbell we patch the packets, and only then let the hardware see them.
+
+use super::packets::Batch;
+use super::queue::{Mode, Queue};
+use crate::failure::guard;
+use crate::thread::{self, Thread};
+use crate::tracer::{Tracer, tracer};
+use hsatrace_capture::{Definition, Tally};
+use hsatrace_collector::{Owner, Submitting};
+use hsatrace_hsa::queue::QueueHandle;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+/// In the private index: it no longer counts, and the hardware's is about to.
+const HANDED_BACK: u64 = 1 << 63;
+/// A packet that waits this long for its doorbell has a producer that rings the hardware itself.
+const UNRUNG_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The write index. `None` means that the real one is to be used.
+impl Queue {
+    /// Call before each use of the private index, in a call that names the queue.
+    #[inline(always)]
+    fn is_shadowed(&self, tracer: &Tracer) -> bool {
+        if self.mode() != Mode::Shadow {
+            return false;
+        }
+        // SAFETY: the program is in a call that names the queue.
+        let Some(handle) = (unsafe { self.handle_in_call() }) else { return false };
+        if self.has_foreign_producer(handle) {
+            self.lock_and_hand_back(tracer);
+            return false;
+        }
+        true
+    }
+
+    /// `published` moves first, so it is never behind through any doing of ours.
+    #[inline(always)]
+    fn has_foreign_producer(&self, handle: QueueHandle) -> bool {
+        handle.hardware_write_index() > self.published.load(Acquire)
+    }
+
+    #[inline(always)]
+    fn unless_handed_back(&self, index: u64, tracer: &Tracer) -> Option<u64> {
+        if index & HANDED_BACK != 0 {
+            // The lock waits for whoever is moving the real index.
+            self.lock_and_hand_back(tracer);
+            return None;
+        }
+        Some(index)
+    }
+
+    #[inline(always)]
+    fn note_shadow_reservation(&self, first: u64, count: u64) {
+        self.note_reservation(first, count);
+        if self.rings_itself.load(Relaxed) {
+            self.lane.stir();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn load_index(&self, tracer: &Tracer) -> Option<u64> {
+        self.is_shadowed(tracer).then_some(())?;
+        self.unless_handed_back(self.reserved.load(Acquire), tracer)
+    }
+
+    #[inline(always)]
+    pub(super) fn add_to_index(&self, count: u64, tracer: &Tracer) -> Option<u64> {
+        self.is_shadowed(tracer).then_some(())?;
+        let first = self.unless_handed_back(self.reserved.fetch_add(count, AcqRel), tracer)?;
+        self.note_shadow_reservation(first, count);
+        Some(first)
+    }
+
+    /// Sets the index if it is `expected`, or whatever it is. Returns what it was.
+    pub(super) fn replace_index(
+        &self,
+        expected: Option<u64>,
+        value: u64,
+        tracer: &Tracer,
+    ) -> Option<u64> {
+        self.is_shadowed(tracer).then_some(())?;
+        let mut is_retreat = false;
+        let replaced = self.reserved.fetch_update(AcqRel, Acquire, |found| {
+            let applies =
+                found & HANDED_BACK == 0 && expected.is_none_or(|expected| expected == found);
+            is_retreat =
+                applies && (value < self.published.load(Acquire) || value & HANDED_BACK != 0);
+            (applies && !is_retreat).then_some(value)
+        });
+        match replaced {
+            Ok(first) => self.note_shadow_reservation(first, value.saturating_sub(first)),
+            // What the hardware has seen cannot be taken back here.
+            Err(_) if is_retreat => return self.unless_handed_back(HANDED_BACK, tracer),
+            Err(_) => {}
+        }
+        self.unless_handed_back(replaced.unwrap_or_else(|found| found), tracer)
+    }
+}
+
+/// The doorbell.
+impl Queue {
+    /// Returns false if the program's own store is to be forwarded.
+    #[inline(always)]
+    pub fn ring(&self, value: u64, tracer: &Tracer) -> bool {
+        let Some(thread) = thread::current().filter(|_| self.mode() != Mode::Proxy) else {
+            return false;
+        };
+        if thread.is_submitting.get() {
+            return self.ring_later(value);
+        }
+        let mut submitting = self.lane.submit();
+        let Some(handle) = self.handle(&submitting) else { return false };
+        if self.mode() == Mode::Shadow && !self.has_foreign_producer(handle) {
+            let rung = self.rung.load(Relaxed).max(value.wrapping_add(1));
+            self.rung.store(rung, Relaxed);
+            self.rings_itself.store(false, Relaxed);
+            self.publish(handle, &mut submitting, thread, tracer);
+            if self.published.load(Relaxed) < rung {
+                // Hardware would run the rest without another doorbell, so the collector looks after it.
+                self.lane.stir();
+            }
+            return true;
+        }
+        self.hand_back(handle, &submitting, tracer);
+        false
+    }
+
+    /// For a tool below us that rings from inside our own ring, where a lock could deadlock.
+    #[cold]
+    fn ring_later(&self, value: u64) -> bool {
+        self.rung.fetch_max(value.wrapping_add(1), Relaxed);
+        self.lane.stir();
+        self.mode() == Mode::Shadow
+    }
+
+    /// On a full ring, a reserved slot still holds the valid packet of the lap before.
+    #[inline(always)]
+    fn filled_limit(&self, handle: QueueHandle) -> u64 {
+        let reserved = self.reserved.load(Acquire);
+        if reserved > self.free_until.load(Relaxed) {
+            self.free_until.store(handle.read_index() + u64::from(handle.slots()), Relaxed);
+        }
+        reserved.min(self.free_until.load(Relaxed))
+    }
+
+    /// Patches the run of filled packets and rings for them. The owner of an unfilled one rings later.
+    #[inline(always)]
+    fn publish(
+        &self,
+        handle: QueueHandle,
+        submitting: &mut Submitting,
+        thread: &Thread,
+        tracer: &Tracer,
+    ) {
+        let (first, limit) = (self.published.load(Relaxed), self.filled_limit(handle));
+        let mut end = first;
+        let patched = guard(|| {
+            let slots = handle.slots().into();
+            let mut batch = Batch { queue: self, tracer, thread, submitting, slots, now: None };
+            while end < limit {
+                let packet = handle.packet(end);
+                let header = packet.header();
+                if !header
+                    .is_ready(|| end < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed))
+                {
+                    break;
+                }
+                batch.take(packet, header, end);
+                end += 1;
+            }
+        });
+        self.published.store(end, Release);
+        if patched.is_none() || (end != first && !handle.advance_write_index(first, end)) {
+            return self.hand_back(handle, submitting, tracer);
+        }
+        if end != first {
+            thread.is_submitting.set(true);
+            handle.ring(end - 1);
+            thread.is_submitting.set(false);
+        }
+    }
+}
+
+/// Producers that bypass the API.
+impl Queue {
+    #[cold]
+    fn lock_and_hand_back(&self, tracer: &Tracer) {
+        let submitting = self.lane.submit();
+        if let Some(handle) = self.handle(&submitting) {
+            self.hand_back(handle, &submitting, tracer);
+        }
+    }
+
+    /// Gives the hardware all that is reserved and leaves the queue to the program. Each call counts
+    /// the packets since the last as unseen.
+    #[cold]
+    fn hand_back(&self, handle: QueueHandle, _locked: &Submitting, tracer: &Tracer) {
+        if self.mode() == Mode::Shadow {
+            let reserved = self.reserved.fetch_or(HANDED_BACK, AcqRel);
+            let mut real = handle.write_index();
+            while real < reserved && !handle.advance_write_index(real, reserved) {
+                real = handle.write_index();
+            }
+            self.set_mode(Mode::HandedBack);
+            let owed = self.rung.load(Relaxed).max(self.published.load(Relaxed)).min(reserved);
+            if owed > real {
+                handle.ring(owed - 1);
+            }
+            let note = "a producer bypassed the HSA API, so the later packets of its queue count as unseen";
+            guard(|| tracer.buffers.define(&Definition::Note(note.into())));
+        }
+        let real = handle.hardware_write_index();
+        tracer
+            .buffers
+            .count(Tally::Unseen, real.saturating_sub(self.published.fetch_max(real, AcqRel)));
+    }
+
+    /// Finds producers that make no call at all, or none to ring.
+    pub(super) fn audit(&self, tracer: &Tracer) {
+        let mut submitting = self.lane.submit();
+        let Some(handle) = self.handle(&submitting).filter(|_| self.mode() != Mode::Proxy) else {
+            return;
+        };
+        let published = self.published.load(Relaxed);
+        let is_waiting = self.mode() == Mode::Shadow && published < self.reserved.load(Acquire);
+        if self.has_foreign_producer(handle) || (is_waiting && handle.read_index() > published) {
+            return self.hand_back(handle, &submitting, tracer);
+        }
+        let is_filled = is_waiting
+            && published < self.filled_limit(handle)
+            && handle.packet(published).header().is_ready(|| true);
+        let unrung = &mut self.memory.get(&mut submitting).unrung;
+        *unrung = is_filled.then(|| {
+            unrung.filter(|(index, _)| *index == published).unwrap_or((published, Instant::now()))
+        });
+        if unrung.is_some_and(|(_, since)| since.elapsed() > UNRUNG_PATIENCE)
+            && !self.rings_itself.swap(true, Relaxed)
+        {
+            let note = "packets waited for a doorbell that never came through the HSA API, and were passed on without one";
+            tracer.buffers.define(&Definition::Note(note.into()));
+            self.lane.stir();
+        }
+    }
+}
+
+impl Owner for Queue {
+    fn tend(&'static self) -> bool {
+        let is_owed = || {
+            let published = self.published.load(Relaxed);
+            let is_rung = published < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed);
+            self.mode() == Mode::Shadow && published < self.reserved.load(Acquire) && is_rung
+        };
+        let Some(tracer) = tracer().filter(|_| is_owed()) else { return false };
+        let Some(thread) = thread::current() else { return false };
+        let mut submitting = self.lane.submit();
+        let Some(handle) = self.handle(&submitting).filter(|_| is_owed()) else { return false };
+        self.publish(handle, &mut submitting, thread, tracer);
+        true
+    }
+}

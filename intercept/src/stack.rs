@@ -1,0 +1,100 @@
+//! Call stacks as return addresses, and the modules that a reader needs to resolve them.
+
+use crate::tracer::Tracer;
+use hsatrace_capture::Definition;
+use hsatrace_capture::catalog::Module;
+use hsatrace_capture::clock::boot_ns;
+use parking_lot::Mutex;
+use std::ffi::{CStr, c_int, c_void};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+
+const MOST_FRAMES: usize = 64;
+
+/// The modules that the capture has, for as long as none is unloaded.
+#[derive(Default)]
+pub struct Modules(Mutex<(u64, Vec<Range<u64>>)>);
+
+/// Innermost first, from the frame that called us.
+pub fn capture(tracer: &Tracer) -> Vec<u64> {
+    let mut frames = vec![0u64; MOST_FRAMES];
+    // SAFETY: the buffer holds that many pointers.
+    let count = unsafe { libc::backtrace(frames.as_mut_ptr().cast(), MOST_FRAMES as c_int) };
+    frames.truncate(count.max(0) as usize);
+
+    let mut unloads = 0;
+    each_module(|module| {
+        unloads = module.dlpi_subs;
+        true
+    });
+    let (known_unloads, known) = &mut *tracer.modules.0.lock();
+    if std::mem::replace(known_unloads, unloads) != unloads {
+        known.clear();
+    }
+    let mut module_of = |address: u64| {
+        let found = known.iter().find(|range| range.contains(&address)).cloned();
+        found.or_else(|| {
+            let module = describe_module(address)?;
+            let range = module.start..module.end;
+            tracer.buffers.define(&Definition::Module(module));
+            known.push(range.clone());
+            Some(range)
+        })
+    };
+    let ours = module_of(capture as *const () as u64).unwrap_or_default();
+    frames.retain(|address| !ours.contains(address));
+    frames.iter().for_each(|&address| _ = module_of(address));
+    frames
+}
+
+/// Stops when `visit` returns true.
+fn each_module<F: FnMut(&libc::dl_phdr_info) -> bool>(mut visit: F) {
+    unsafe extern "C" fn step<F: FnMut(&libc::dl_phdr_info) -> bool>(
+        module: *mut libc::dl_phdr_info,
+        _size: usize,
+        visit: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid module, and the closure from below.
+        unsafe { (*visit.cast::<F>())(&*module).into() }
+    }
+    // SAFETY: the closure outlives the iteration.
+    unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
+}
+
+fn describe_module(address: u64) -> Option<Module> {
+    let mut found = None;
+    each_module(|module| {
+        // SAFETY: the loader's headers and name stay valid during the visit.
+        let (headers, name) = unsafe {
+            let headers = std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into());
+            (headers, CStr::from_ptr(module.dlpi_name))
+        };
+        let loaded = || headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let bias = module.dlpi_addr;
+        let start = bias + loaded().map(|header| header.p_vaddr).min().unwrap_or(0);
+        let end = bias + loaded().map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(0);
+        let path = name.to_string_lossy().into_owned();
+        found = (start..end).contains(&address).then(|| Module {
+            path,
+            bias,
+            start,
+            end,
+            ..Module::default()
+        });
+        found.is_some()
+    });
+    let mut module = found?;
+    // The loader has no name for the program, and a relative one for some libraries.
+    if !module.path.starts_with('/') {
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        let first_page = format!("{:08x}-", module.start & !0xfff);
+        let line = maps.lines().find(|line| line.starts_with(&first_page));
+        module.path =
+            line.and_then(|line| Some(line[line.find('/')?..].to_owned())).unwrap_or(module.path);
+    }
+    let modified =
+        |file: std::fs::Metadata| file.mtime() as u64 * 1_000_000_000 + file.mtime_nsec() as u64;
+    module.modified_ns = std::fs::metadata(&module.path).map_or(0, modified);
+    module.seen_ns = boot_ns();
+    Some(module)
+}

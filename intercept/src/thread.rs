@@ -1,0 +1,134 @@
+//! What each of the program's threads keeps for itself.
+//!
+//! Hooks still run after Rust's thread-local destructors, so the state hangs on a plain pointer and
+//! is freed by a pthread key, which the main thread never runs.
+
+use crate::copies::OwnerCache;
+use crate::failure::guard;
+use crate::tracer::tracer;
+use hsatrace_capture::clock::{HostTicks, boot_ns};
+use hsatrace_capture::record::Submitter;
+use hsatrace_capture::{Buffers, Class, Definition, Stream, catalog};
+use once_cell::sync::Lazy;
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Threads take correlation ids in blocks, so that they share no cache line for each call.
+const CORRELATION_BLOCK: u64 = 1024;
+static CORRELATION_BLOCKS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    static CURRENT: Cell<*const Thread> = const { Cell::new(std::ptr::null()) };
+}
+
+static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
+    let mut key = 0;
+    // SAFETY: `key` is writable.
+    (unsafe { libc::pthread_key_create(&mut key, Some(end)) } == 0).then_some(key)
+});
+
+pub struct Thread {
+    pub id: u32,
+    /// The last id used. A multiple of the block size means that the block is used up.
+    correlation: Cell<u64>,
+    /// The correlation id and start of the outermost traced call; 0 outside any.
+    pub outermost: Cell<(u64, HostTicks)>,
+    /// Holds a lane's lock around a call into another tool, which may call back into us.
+    pub is_submitting: Cell<bool>,
+    /// Borrowed already only in a signal handler that interrupted a record.
+    pub records: RefCell<Stream>,
+    pub scratch_began: [Cell<HostTicks>; 3],
+    pub owners: OwnerCache,
+    buffers: &'static Buffers,
+}
+
+/// Valid until the hook that asked for it returns. `None` in a forked child.
+#[inline(always)]
+pub fn current() -> Option<&'static Thread> {
+    // SAFETY: only this thread's key destructor frees the state, and `Thread` is not `Sync`.
+    unsafe { CURRENT.get().as_ref() }.or_else(begin)
+}
+
+#[cold]
+#[inline(never)]
+fn begin() -> Option<&'static Thread> {
+    let buffers = tracer()?.buffers;
+    guard(|| {
+        let mut name = [0u8; 17];
+        // SAFETY: the kernel writes at most 16 bytes of name.
+        let id = unsafe {
+            libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+            libc::syscall(libc::SYS_gettid) as u32
+        };
+        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
+        buffers.define(&Definition::Thread(catalog::Thread { id, name }));
+        let thread = Box::leak(Box::new(Thread {
+            id,
+            correlation: Cell::new(0),
+            outermost: Cell::default(),
+            is_submitting: Cell::new(false),
+            records: RefCell::new(Stream::new(buffers, Class::Calls)),
+            scratch_began: Default::default(),
+            owners: OwnerCache::default(),
+            buffers,
+        }));
+        CURRENT.set(thread);
+        if let Some(key) = *KEY {
+            // SAFETY: the key exists. The value only has to be other than null.
+            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        }
+        &*thread
+    })
+}
+
+extern "C" fn end(_: *mut c_void) {
+    let thread = CURRENT.replace(std::ptr::null());
+    if !thread.is_null() {
+        // SAFETY: `begin` leaked it, and no hook is running on this thread.
+        let thread = unsafe { Box::from_raw(thread.cast_mut()) };
+        guard(move || {
+            thread.buffers.define(&Definition::ThreadEnded { id: thread.id, at_ns: boot_ns() });
+            drop(thread);
+        });
+    }
+}
+
+/// For a forked child, which does not have the parent's buffers.
+pub fn abandon() {
+    CURRENT.set(std::ptr::null());
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn next_correlation(&self) -> u64 {
+        let mut last = self.correlation.get();
+        if last.is_multiple_of(CORRELATION_BLOCK) {
+            last = CORRELATION_BLOCKS.fetch_add(CORRELATION_BLOCK, Relaxed);
+        }
+        self.correlation.set(last + 1);
+        last + 1
+    }
+
+    /// The thread and its outermost call. Without a call, the correlation id and the time are still 0.
+    #[inline(always)]
+    pub fn caller(&self) -> Submitter {
+        let (correlation, at) = self.outermost.get();
+        Submitter { thread: self.id, has_call: correlation != 0, correlation, at }
+    }
+
+    /// For something that this thread began `at` that time.
+    pub fn submitter(&self, at: HostTicks) -> Submitter {
+        let caller = self.caller();
+        let correlation =
+            if caller.has_call { caller.correlation } else { self.next_correlation() };
+        Submitter { correlation, at, ..caller }
+    }
+
+    pub fn push<const N: usize>(&self, record: [u64; N]) {
+        if let Ok(mut records) = self.records.try_borrow_mut() {
+            records.push(record);
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The state of one traced process. It outlives the runtime, which can be started many times.
+
+use crate::agents::Agents;
+use crate::calls::Care;
+use crate::code_objects::CodeObjects;
+use crate::copies::Frees;
+use crate::failure::say;
+use crate::gate::Schedule;
+use crate::queues::Queues;
+use crate::stack::Modules;
+use crate::writer::WriterThread;
+use crate::{copies, exit, gate, hook, scratch};
+use hsatrace_capture::catalog::Process;
+use hsatrace_capture::clock::boot_ns;
+use hsatrace_capture::{Buffers, Definition, Limits, Writer};
+use hsatrace_collector::{Collector, HostClock, host_clock};
+use hsatrace_config::{Claim, Job, Settings};
+use hsatrace_hsa::runtime::RUNTIME;
+use hsatrace_hsa::tables::Tables;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::time::SystemTime;
+
+/// Set by `hsatrace run`, which then exports and reports in our place.
+const LAUNCHER_VARIABLE: &str = "HSATRACE_LAUNCHER";
+
+static TRACER: AtomicPtr<Tracer> = AtomicPtr::new(std::ptr::null_mut());
+
+/// `None` in a forked child, where hooks only forward.
+#[inline(always)]
+pub fn tracer() -> Option<&'static Tracer> {
+    // SAFETY: it is null or points to a leaked tracer.
+    unsafe { TRACER.load(Acquire).as_ref() }
+}
+
+/// For a forked child, which has neither the parent's threads nor its buffers.
+pub fn abandon() {
+    TRACER.store(std::ptr::null_mut(), Release);
+}
+
+pub struct Tracer {
+    pub settings: Settings,
+    pub has_launcher: bool,
+    /// The runtime was told to let the destination, not the source, carry out a copy.
+    pub reverses_copies: bool,
+    pub buffers: &'static Buffers,
+    pub collector: &'static Collector,
+    pub host_clock: HostClock,
+    pub schedule: Schedule,
+    pub writer: WriterThread,
+    pub agents: Agents,
+    pub queues: Queues,
+    pub code_objects: CodeObjects,
+    pub frees: Frees,
+    pub care: Care,
+    pub modules: Modules,
+    is_attached: AtomicBool,
+}
+
+impl Tracer {
+    /// `None`, after a line that says why, if this process is not to be traced or cannot be.
+    pub fn start() -> Option<&'static Self> {
+        let (settings, errors) = Settings::from_env();
+        errors.iter().for_each(|error| say(error.to_string()));
+        let job = Job::from_env();
+        if !settings.records_rank(job.rank) {
+            return None;
+        }
+        let started = Self::open(settings, job);
+        started.map_err(|cause| say(format!("{cause}; nothing is traced"))).ok()
+    }
+
+    fn open(settings: Settings, job: Job) -> Result<&'static Self, String> {
+        let Claim { file, path, .. } = settings.claim_capture(&job).map_err(|e| e.to_string())?;
+        let launcher = std::env::var(LAUNCHER_VARIABLE).ok().filter(|id| !id.is_empty());
+        let process = Definition::Process(describe_process(&settings, job, launcher.clone()));
+        let limits = Limits { disk_reserve: settings.disk_reserve, keep_last: settings.keep_last };
+        // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
+        let writer =
+            file.try_clone().and_then(|copy| Writer::start(copy, path.clone(), limits, process));
+        drop(file);
+        let writer = writer.map_err(|cause| {
+            let _ = std::fs::remove_file(&path);
+            format!("cannot write {}: {cause}", path.display())
+        })?;
+
+        let buffers = writer.buffers();
+        host_clock::choose();
+        let tracer: &'static Self = Box::leak(Box::new(Self {
+            has_launcher: launcher.is_some(),
+            reverses_copies: std::env::var_os("HSA_REV_COPY_DIR").is_some_and(|value| value == "1"),
+            buffers,
+            collector: Collector::new(buffers),
+            host_clock: HostClock::new(buffers),
+            schedule: Schedule::new(&settings, buffers),
+            writer: WriterThread::default(),
+            agents: Agents::default(),
+            queues: Queues::default(),
+            code_objects: CodeObjects::default(),
+            frees: Frees::default(),
+            care: Care::new(&settings),
+            modules: Modules::default(),
+            is_attached: AtomicBool::new(false),
+            settings,
+        }));
+        tracer.host_clock.sample();
+        let threads = tracer
+            .schedule
+            .start(&tracer.settings)
+            .and_then(|()| tracer.writer.start(tracer, writer));
+        threads.map_err(|cause| format!("cannot start a thread: {cause}"))?;
+        TRACER.store(std::ptr::from_ref(tracer).cast_mut(), Release);
+        exit::register();
+        Ok(tracer)
+    }
+
+    pub fn attach(&'static self, tables: &Tables) {
+        // `HSA_TOOLS_LIB` can name us twice.
+        if self.is_attached.swap(true, Relaxed) {
+            return;
+        }
+        RUNTIME.save(tables);
+        if let Err(cause) = self.collector.start() {
+            gate::close_for_good();
+            return say(format!("cannot start a thread: {cause}; nothing is traced"));
+        }
+        self.agents.discover(self);
+        self.code_objects.find_loader();
+        self.queues.choose_front_end(self.settings.queues);
+        copies::enable_timing(&self.settings);
+        self.host_clock.establish();
+        hook::install(tables, &self.settings);
+        if self.settings.trace.memory {
+            scratch::install(tables);
+        }
+    }
+
+    /// The runtime is about to free all its queues, signals and agents.
+    pub fn detach(&'static self) {
+        if self.is_attached.swap(false, Relaxed) {
+            self.queues.retire_all(self);
+            self.collector.shut_down();
+            self.code_objects.unload_all(self.buffers);
+            self.frees.note();
+            self.agents.forget();
+        }
+    }
+
+    /// Brings the capture up to date with all that has finished.
+    pub fn catch_up(&self) {
+        self.collector.drain();
+        self.queues.audit(self);
+        self.agents.sample_clocks();
+        self.host_clock.sample();
+    }
+}
+
+fn describe_process(settings: &Settings, job: Job, launcher: Option<String>) -> Process {
+    let mut stored = settings.stored();
+    stored.extend(launcher.map(|id| ("launcher".into(), id)));
+    Process {
+        run: job.run,
+        host: job.host,
+        pid: job.pid,
+        parent_pid: std::os::unix::process::parent_id(),
+        rank: job.rank,
+        command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
+        start_ns: boot_ns(),
+        start_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        tracer_version: env!("CARGO_PKG_VERSION").into(),
+        settings: stored,
+    }
+}
