@@ -1,3 +1,4 @@
 //! One binary, so that the tests link once. Each topic is a module.
 
+mod simulator;
 mod tables;

@@ -95,6 +95,8 @@ impl Tree {
 
     fn add_gpu(&mut self, gpu: u32, options: &SimOptions) {
         const AQL_DOORBELL: u64 = 2 << 12;
+        // Without it ROCr 7.2 abandons its shutdown halfway, and cannot start again.
+        const DEBUG_FIRMWARE: u64 = 1 << 29;
         let properties = vec![
             ("cpu_cores_count", 0),
             ("simd_count", COMPUTE_UNITS * 4),
@@ -124,7 +126,7 @@ impl Tree {
             ("max_engine_clk_fcompute", 1700),
             ("local_mem_size", 0),
             ("fw_version", 78),
-            ("capability", AQL_DOORBELL),
+            ("capability", AQL_DOORBELL | DEBUG_FIRMWARE),
             ("debug_prop", 0),
             ("sdma_fw_version", 8),
             ("unique_id", 0x5151_0000_0000_0001 + u64::from(gpu)),

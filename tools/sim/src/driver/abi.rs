@@ -48,6 +48,14 @@ pub struct CreateQueue {
     pub percentage: u32,
     pub priority: u32,
     pub queue_id: u32,
+    pub end_of_pipe_buffer: [u64; 2],
+    pub save_area: u64,
+}
+
+#[repr(C)]
+pub struct RuntimeEnable {
+    pub loader_state: u64,
+    pub mode: u32,
 }
 
 #[repr(C)]

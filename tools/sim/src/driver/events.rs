@@ -29,6 +29,9 @@ struct Event {
     set: bool,
     /// Counts how often it was set, so that a waiter who knows an older age does not sleep.
     age: u64,
+    /// The age that each thread saw last, if it keeps none itself. ROCr 5.2 does not, and so can
+    /// sleep through the event that its threads share when they destroy a queue on a busy machine.
+    ages_seen: FxHashMap<libc::pthread_t, u64>,
     fault: [u64; 4],
     /// Each with this event's position in its list.
     waiters: Vec<(Arc<Waiter>, usize)>,
@@ -71,7 +74,15 @@ impl Events {
         }
         request.trigger_data = request.id;
         let (kind, auto_reset) = (request.kind, request.auto_reset != 0);
-        let event = Event { kind, auto_reset, set: false, age: 1, fault: [0; 4], waiters: vec![] };
+        let event = Event {
+            kind,
+            auto_reset,
+            set: false,
+            age: 1,
+            ages_seen: FxHashMap::default(),
+            fault: [0; 4],
+            waiters: vec![],
+        };
         table.events.insert(request.id, event);
         Ok(())
     }
@@ -106,6 +117,8 @@ impl Events {
     /// Returns false if the time ran out.
     pub fn wait(&self, list: &mut [EventData], all: bool, timeout_ms: u32) -> Result<bool, Errno> {
         let deadline = Instant::now() + Duration::from_millis(timeout_ms.into());
+        // SAFETY: it has no preconditions.
+        let thread = unsafe { libc::pthread_self() };
         let fired = list.iter().map(|_| AtomicBool::new(false)).collect();
         let waiter = Arc::new(Waiter { wake: Condvar::new(), fired });
 
@@ -115,8 +128,11 @@ impl Events {
         }
         for (position, data) in list.iter().enumerate() {
             let Some(event) = table.events.get_mut(&data.id) else { continue };
-            let aged =
-                event.kind == abi::EVENT_SIGNAL && ![0, event.age].contains(&data.payload[0]);
+            let age_seen = match data.payload[0] {
+                0 => *event.ages_seen.get(&thread).unwrap_or(&1),
+                age => age,
+            };
+            let aged = event.kind == abi::EVENT_SIGNAL && age_seen != event.age;
             waiter.fired[position].store(event.set || aged, Relaxed);
             event.set &= !event.auto_reset;
             event.waiters.push((waiter.clone(), position));
@@ -139,7 +155,7 @@ impl Events {
                 _ if !fired.load(Relaxed) => {}
                 abi::EVENT_MEMORY => data.payload = event.fault,
                 abi::EVENT_SIGNAL if data.payload[0] != 0 => data.payload[0] = event.age,
-                _ => {}
+                _ => _ = event.ages_seen.insert(thread, event.age),
             }
         }
         result

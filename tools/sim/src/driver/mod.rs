@@ -132,6 +132,9 @@ impl Driver {
                 wait.timed_out = (!fired).into();
             }
 
+            abi::RUNTIME_ENABLE => {
+                self.hardware.lock().report_exceptions(argument!(abi::RuntimeEnable).mode & 1 != 0);
+            }
             abi::SET_XNACK_MODE => match argument!(i32) {
                 1.. => return Err(libc::EPERM),
                 mode => *mode = 0,
@@ -142,8 +145,7 @@ impl Driver {
             | abi::SET_TRAP_HANDLER
             | abi::ACQUIRE_VM
             | abi::SET_CU_MASK
-            | abi::ALLOC_QUEUE_GWS
-            | abi::RUNTIME_ENABLE => {}
+            | abi::ALLOC_QUEUE_GWS => {}
             _ => return Err(libc::EINVAL),
         }
         Ok(())
@@ -235,6 +237,7 @@ impl Driver {
             ring_bytes: request.ring_bytes.into(),
             write_pointer: request.write_pointer,
             read_pointer: request.read_pointer,
+            save_area: request.save_area,
         };
         let (id, doorbell) = self.hardware.create_queue(kind, layout)?;
         request.queue_id = id;

@@ -4,8 +4,6 @@
 //! to run, and a packet that was already waiting starts at that end, however late we are.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use hsatrace_sim_options::{Entry, Kind, Oddity};
 
@@ -15,8 +13,9 @@ use super::clock::{GpuClock, Nanos, now};
 use super::intake::Intake;
 use super::kernels::{Fate, Kernel};
 use super::memory::Fault;
-use super::packet::{Packet, SIGNAL_VALUE, Type};
+use super::packet::{Packet, Type};
 use super::ring::Ring;
+use super::signal::{self, QueueError, Signal};
 
 /// Bounds the time until other queues, and the driver, have their turn.
 const PACKETS_PER_TURN: usize = 64;
@@ -24,23 +23,6 @@ const MAX_SIDE_BY_SIDE: usize = 32;
 /// Where the kernels that are told to fault do so.
 const FAULT_ADDRESS: u64 = 0xdead000;
 const NEVER: Nanos = Nanos::MAX;
-
-// Offsets from the read index in `amd_queue_t`.
-const QUEUE_PROPERTIES: u64 = 52;
-const QUEUE_INACTIVE_SIGNAL: u64 = 64;
-const PROFILING: u32 = 1 << 3;
-
-// What the queue's inactive signal tells the runtime.
-const INVALID_CODE: u64 = 8;
-const INVALID_FORMAT: u64 = 32;
-
-/// `amd_signal_t`, in words.
-type Signal = [AtomicU64; 6];
-const VALUE: usize = SIGNAL_VALUE as usize / 8;
-const MAILBOX: usize = 2;
-const EVENT_ID: usize = 3;
-const START: usize = 4;
-const END: usize = 5;
 
 pub struct Processor {
     intake: Intake,
@@ -130,9 +112,9 @@ impl Processor {
         let mut work =
             Work { packet, index, kernel: None, effect: None, bytes: 0, odd: None, start, end };
         match packet.kind() {
-            Type::Unsupported => return self.fail(INVALID_FORMAT, ring, context),
+            Type::Unsupported => return self.fail(QueueError::Format, ring, context),
             Type::Dispatch | Type::ClusterDispatch if packet.kernel_object() == 0 => {
-                return self.fail(INVALID_CODE, ring, context);
+                return self.fail(QueueError::Code, ring, context);
             }
             Type::Dispatch | Type::ClusterDispatch => {
                 work.start = unblocked;
@@ -222,25 +204,17 @@ impl Processor {
         let (start, end) = self.stamps(work);
         self.release_slots(ring, context);
 
-        let Context { memory, journal, .. } = context;
-        let signal = match work.packet.completion_signal() {
-            0 => None,
-            handle => Some(memory.shared::<Signal>(handle)?),
-        };
+        let signal = Signal::completion(work.packet.completion_signal(), &context.memory)?;
         // Read first: the program may destroy the signal as soon as its value falls.
-        let event = signal.and_then(event_of);
+        let event = signal.and_then(Signal::event);
         if work.packet.kind() != Type::Vendor {
             let interrupt = event.is_some();
-            journal.record(|| Entry { interrupt, ..self.entry(work, ring, start, end) });
+            context.journal.record(|| Entry { interrupt, ..self.entry(work, ring, start, end) });
         }
         if let Some(signal) = signal {
-            let properties =
-                memory.shared::<AtomicU32>(ring.layout.read_pointer + QUEUE_PROPERTIES);
-            if properties?.load(Relaxed) & PROFILING != 0 && work.odd != Some(Oddity::Missing) {
-                signal[START].store(start, Relaxed);
-                signal[END].store(end, Release);
-            }
-            signal[VALUE].fetch_sub(1, AcqRel);
+            let stamped =
+                work.odd != Some(Oddity::Missing) && signal::is_profiling(ring, &context.memory)?;
+            signal.complete(stamped.then_some((start, end)));
         }
         event.into_iter().for_each(|event| context.interrupt(event));
         Ok(())
@@ -268,15 +242,15 @@ impl Processor {
         }
     }
 
-    /// Stops the queue at a malformed packet, and has the runtime call the queue's error callback.
-    fn fail(&mut self, code: u64, ring: &Ring, context: &mut Context) -> Result<bool, Fault> {
+    /// Stops the queue at a malformed packet.
+    fn fail(
+        &mut self,
+        error: QueueError,
+        ring: &Ring,
+        context: &mut Context,
+    ) -> Result<bool, Fault> {
         self.failed = true;
-        let handle = context.memory.read(ring.layout.read_pointer + QUEUE_INACTIVE_SIGNAL)?;
-        let signal = context.memory.shared::<Signal>(handle)?;
-        let event = event_of(signal);
-        signal[VALUE].store(code, Release);
-        event.into_iter().for_each(|event| context.interrupt(event));
-        Ok(false)
+        error.report(ring, context).map(|()| false)
     }
 
     fn entry(&self, work: &Work, ring: &Ring, start_ticks: u64, end_ticks: u64) -> Entry {
@@ -301,8 +275,4 @@ impl Processor {
         }
         entry
     }
-}
-
-fn event_of(signal: &Signal) -> Option<u32> {
-    (signal[MAILBOX].load(Relaxed) != 0).then(|| signal[EVENT_ID].load(Relaxed) as u32)
 }

@@ -9,6 +9,7 @@ mod memory;
 mod packet;
 mod ring;
 mod sdma;
+mod signal;
 mod symbols;
 mod thread;
 mod transfer;
@@ -76,6 +77,8 @@ struct Context {
     memory: Memory,
     kernels: Kernels,
     journal: Journal,
+    /// Whether the runtime wants queue errors from the driver, and not from the queue's own signal.
+    report_exceptions: bool,
     /// Whether this round got anything done.
     busy: bool,
     /// When the earliest work that this round found running will end.
@@ -102,7 +105,16 @@ impl Hardware {
     ) -> Result<Self, Errno> {
         let doorbells = (0..options.gpus).map(|_| doorbell_page()).collect::<Result<_, _>>()?;
         let (memory, kernels) = (Memory::default(), Kernels::new(&options.kernel_time));
-        let context = Context { options, events, memory, kernels, journal, busy: false, due: 0 };
+        let context = Context {
+            options,
+            events,
+            memory,
+            kernels,
+            journal,
+            report_exceptions: false,
+            busy: false,
+            due: 0,
+        };
         let state = State { queues: Vec::new(), queues_created: 0, context, thread_clock: None };
         Ok(Self { doorbells, state: Mutex::new(state), queue_created: Condvar::new() })
     }
@@ -158,6 +170,10 @@ impl Hardware {
 impl State {
     pub fn memory(&mut self) -> &mut Memory {
         &mut self.context.memory
+    }
+
+    pub fn report_exceptions(&mut self, wanted: bool) {
+        self.context.report_exceptions = wanted;
     }
 
     pub fn free(&mut self, handle: u64) -> Result<(), Errno> {

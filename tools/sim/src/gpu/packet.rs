@@ -1,12 +1,9 @@
 //! AQL packets.
 
-use std::sync::atomic::{AtomicU64, Ordering::Acquire};
-
 use super::memory::{Fault, Memory};
+use super::signal::Signal;
 
 pub const INVALID: u8 = 1;
-/// The offset of the value in a signal.
-pub const SIGNAL_VALUE: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Type {
@@ -74,9 +71,7 @@ impl Packet {
 
     /// Whether the wait for other signals is over. A signal once seen at 0 is struck from the packet.
     pub fn dependencies_met(&mut self, memory: &Memory) -> Result<bool, Fault> {
-        let value = |signal: u64| {
-            Ok(memory.shared::<AtomicU64>(signal.wrapping_add(SIGNAL_VALUE))?.load(Acquire) as i64)
-        };
+        let value = |signal| memory.shared(signal).map(Signal::value);
         let kind = self.kind();
         let signals = match kind {
             Type::BarrierAnd | Type::BarrierOr => &mut self.0[1..6],

@@ -14,6 +14,8 @@ pub struct QueueLayout {
     pub ring_bytes: u64,
     pub write_pointer: u64,
     pub read_pointer: u64,
+    /// Starts with a header that says where to report exceptions.
+    pub save_area: u64,
 }
 
 /// Its references last until one of the allocations that it `lies_in` is freed.

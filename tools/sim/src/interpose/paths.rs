@@ -85,6 +85,8 @@ unsafe fn with_device_path(link: *mut u8, length: isize) -> isize {
             Some(path) => {
                 let length = path.len();
                 link.copy_from(path.as_ptr(), length);
+                // Some callers rely on a buffer that they zeroed.
+                link.add(length).write_bytes(0, bytes - length);
                 length as isize
             }
             None => length,
