@@ -52,6 +52,7 @@ fn run(hardware: &Hardware, spin: Nanos) {
             hardware.queue_created.wait(&mut state);
             idle_since = None;
         } else {
+            std::hint::spin_loop();
             let now = now();
             let idle = now - *idle_since.get_or_insert(now);
             let until_due = state.context.due.saturating_sub(now);
