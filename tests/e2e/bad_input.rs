@@ -50,11 +50,12 @@ fn a_process_that_uses_no_gpu_leaves_nothing() {
 fn a_foreign_or_unreadable_capture_is_an_error_that_names_the_file_and_the_cause() {
     let run = Workload::new(newest_runtime(), "copies.cpp pipeline").run();
     let capture = fs::read(run.trace().capture()).unwrap();
-    let changed = |at: usize| [&capture[..at], &[capture[at] ^ 0x40], &capture[at + 1..]].concat();
+    // The reader mends a single wrong byte of the header, so these change four.
+    let changed = |at: usize| [&capture[..at], &[7; 4], &capture[at + 4..]].concat();
     let cases = [
         (fs::read(run.trace().file("trace.json")).unwrap(), "not an hsatrace capture"),
         (capture[..20].to_vec(), "cut after 20 bytes"),
-        (changed(8), "format version 65"),
+        (changed(8), "has format version"),
         (changed(20), "header is damaged"),
     ];
     for (bytes, cause) in cases {

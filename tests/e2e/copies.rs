@@ -1,6 +1,8 @@
 //! Every copy is recorded with its size, its true direction and the device's times.
 
-use hsatrace_tests::{Row, Run, Runtime, Workload, on_every_runtime, times_agree};
+use hsatrace_tests::{
+    CLOCK_TOLERANCE_NS, Row, Run, Runtime, Workload, on_every_runtime, times_agree,
+};
 
 const UPLOAD: &str = "MEMORY_COPY_HOST_TO_DEVICE";
 const DOWNLOAD: &str = "MEMORY_COPY_DEVICE_TO_HOST";
@@ -29,7 +31,6 @@ on_every_runtime! {
                 (300, ON_DEVICE),
                 (500, ON_DEVICE),
                 (600, DOWNLOAD),
-                (700, ON_HOST),
                 (4096, DOWNLOAD),
                 (2_000_000, ON_DEVICE),
                 (6_000_001, UPLOAD),
@@ -38,6 +39,24 @@ on_every_runtime! {
             let to_peer = of_size(&copies, 500);
             assert_eq!(gpus, [to_peer.text("Source_Agent_Id"), to_peer.text("Destination_Agent_Id")]);
         });
+    }
+
+    /// ROCr 5.2 never stamps such a copy, so there it is listed as work without times.
+    fn a_copy_within_the_host(runtime) {
+        let run = Workload::new(runtime, "copies.cpp within_the_host").run();
+        let (trace, stamped) = (run.trace(), runtime > Runtime::V5_2);
+        let (timed, untimed) = (trace.copies(), trace.csv("unfinished"));
+        assert_eq!((timed.len(), untimed.len()), (stamped.into(), (!stamped).into()));
+        for copy in untimed {
+            assert_eq!(["Name", "Bytes", "Status"].map(|column| copy.text(column)), [ON_HOST, "700", "UNTIMED"]);
+        }
+        for copy in timed {
+            assert_eq!((copy.text("Direction"), copy.number("Bytes")), (ON_HOST, 700));
+            let call = &trace.calls_to("hsa_amd_memory_async_copy")[0];
+            let wait = trace.calls_to("hsa_signal_wait_scacquire").pop().unwrap();
+            let times = [call.start() - CLOCK_TOLERANCE_NS, copy.start(), copy.end(), wait.end() + CLOCK_TOLERANCE_NS];
+            assert!(times.is_sorted(), "{times:?}");
+        }
     }
 
     fn the_direction_follows_the_memory_and_not_the_agents_named(runtime) {

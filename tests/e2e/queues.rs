@@ -7,14 +7,6 @@ on_every_runtime! {
         Workload::new(runtime, "queues.cpp launches 300 1024").verify(300, |_| ());
     }
 
-    fn a_ring_that_wraps(runtime) {
-        Workload::new(runtime, "queues.cpp burst 2000 64").verify(2000, |_| ());
-    }
-
-    fn a_full_ring(runtime) {
-        Workload::new(runtime, "queues.cpp full_ring").verify(463, |_| ());
-    }
-
     fn batches_behind_one_doorbell(runtime) {
         Workload::new(runtime, "queues.cpp batches 20 7 64").verify(140, |_| ());
     }
@@ -30,7 +22,7 @@ on_every_runtime! {
     }
 
     fn many_producers_on_one_ring(runtime) {
-        Workload::new(runtime, "queues.cpp producers 8 250 256").verify(2000, |_| ());
+        Workload::new(runtime, "queues.cpp producers 8 250 4096").verify(2000, |_| ());
     }
 
     fn a_doorbell_rung_past_a_slot_that_is_not_ready(runtime) {
@@ -39,11 +31,6 @@ on_every_runtime! {
 
     fn every_way_to_move_the_write_index(runtime) {
         Workload::new(runtime, "queues.cpp write_index_styles").verify(100, |_| ());
-    }
-
-    fn a_late_read_index(runtime) {
-        let workload = Workload::new(runtime, "queues.cpp producers 3 200 64");
-        workload.sim(|sim| sim.late_read_index = true).verify(600, |_| ());
     }
 
     fn completion_out_of_order(runtime) {

@@ -17,7 +17,10 @@ pub use hsatrace_test_runtimes::{Runtime, workspace};
 pub use process::output_of;
 pub use run::{Run, Running, hsatrace};
 pub use trace::{Row, Trace};
-pub use truth::{CLOCK_TOLERANCE_NS, assert_copies_match, assert_kernels_match, times_agree};
+pub use truth::{
+    CLOCK_TOLERANCE_NS, assert_copies_match, assert_kernels_match, assert_nothing_unfinished,
+    times_agree,
+};
 pub use workload::Workload;
 
 /// Turns each `fn name(runtime) { … }` into the tests `name::rocm_5_2`, `name::rocm_6_3` and

@@ -215,6 +215,6 @@ impl Run {
         let (trace, log) = (self.trace(), self.log());
         crate::assert_kernels_match(&trace, &log);
         crate::assert_copies_match(&trace, &log);
-        assert_eq!(trace.csv("unfinished"), []);
+        crate::assert_nothing_unfinished(&trace);
     }
 }

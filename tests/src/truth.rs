@@ -93,6 +93,19 @@ pub fn assert_copies_match(trace: &Trace, log: &Log) {
     }
 }
 
+/// Only copies that the runtime refused lack times. HIP 7.2 asks a gfx90a's first DMA engine for
+/// downloads, which ROCr forbids, and then uses a kernel.
+#[track_caller]
+pub fn assert_nothing_unfinished(trace: &Trace) {
+    for row in trace.csv("unfinished") {
+        let refused = trace.calls_to("hsa_amd_memory_async_copy_on_engine").iter().any(|call| {
+            call.text("Correlation_Id") == row.text("Correlation_Id")
+                && call.text("Result") == row.text("Error")
+        });
+        assert!(refused, "unfinished: {row:?}");
+    }
+}
+
 fn sorted_counts(keys: impl Iterator<Item = u64>) -> Vec<usize> {
     let mut counts = BTreeMap::new();
     keys.for_each(|key| *counts.entry(key).or_default() += 1);

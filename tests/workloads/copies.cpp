@@ -55,6 +55,10 @@ SCENARIO(directions) {
   copy(all.other_device, all.device, 2'000'000);
   copy(peer, all.device, 500);
   copy(all.host, peer, 600);
+}
+
+SCENARIO(within_the_host) {
+  Buffers all;
   copy(all.other_host, all.host, 700);
 }
 

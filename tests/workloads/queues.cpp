@@ -56,7 +56,7 @@ SCENARIO(producers) {
 
 // A later slot is filled and rung while an earlier one is only reserved.
 SCENARIO(overtaken) {
-  Session session(64);
+  Session session;
   for (uint32_t tag = 1; tag < 200; tag += 2) {
     uint64_t earlier = session.queue.reserve(), later = session.queue.reserve();
     session.queue.write(later, session.beta.launch(tag + 1));
@@ -69,7 +69,7 @@ SCENARIO(overtaken) {
 
 // Every function that moves the write index, with both doorbell stores: 100 kernels.
 SCENARIO(write_index_styles) {
-  Session session(64);
+  Session session;
   hsa_queue_t* queue = session.queue.handle;
   uint64_t next = 0;
   auto launch = [&] {

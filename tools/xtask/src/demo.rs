@@ -22,11 +22,7 @@ pub fn run() -> Result<()> {
     let example = compile_example(&target.join("demo"))?;
     let mut trace = trace_command(&target.join("release/hsatrace"), &example);
     eprintln!("Running {trace:?}");
-    trace.run()?;
-    eprintln!(
-        "To see the timeline, open the run's _trace.json file in Perfetto (ui.perfetto.dev)."
-    );
-    Ok(())
+    trace.run()
 }
 
 pub fn compile_example(folder: &Path) -> Result<PathBuf> {
