@@ -4,13 +4,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
+/// Those that ask a program to end.
+pub const ENDING: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
+
 /// Lets Ctrl-C and its like end an export cleanly. Call it before any thread is started.
 ///
 /// Those that come within `deaf_for` are dropped.
 pub fn stop_on_interrupt(deaf_for: Duration) -> &'static AtomicBool {
     static STOP: AtomicBool = AtomicBool::new(false);
-    let ending = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
-    let ending = SignalSet::of(ending.into_iter().filter(|&signal| !is_ignored(signal)));
+    let ending = SignalSet::of(ENDING.into_iter().filter(|&signal| !is_ignored(signal)));
     let (inherited_mask, start) = (ending.block(), Instant::now());
     let watcher = thread::Builder::new().spawn(move || {
         while ending.take(None).is_none() || start.elapsed() < deaf_for {}

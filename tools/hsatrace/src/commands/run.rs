@@ -1,13 +1,13 @@
 //! `hsatrace run`.
 
 use crate::exporting::Exporting;
-use crate::launch::{self, Launcher, Program, Roster};
-use crate::report::{self, Report};
+use crate::launch::{self, Ended, Launcher, Program, Roster};
+use crate::report::{self};
 use crate::{say, show, signals};
 use anyhow::Result;
 use hsatrace_config::{Flags, Settings};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitCode;
 use std::time::Duration;
 
 /// People press Ctrl-C twice, and schedulers repeat their signal. Neither means to lose the trace.
@@ -32,47 +32,47 @@ impl Run {
         }
         launcher.prepare(&mut command)?;
         let roster = Roster::join(&launcher);
-        let status = match launch::run(&mut command) {
-            Ok(status) => status,
+        let ended = match launch::run(&mut command) {
+            Ok(ended) => ended,
             Err(error) => {
                 roster.into_iter().for_each(Roster::withdraw);
                 return Ok(self.program.not_started(&error));
             }
         };
-
-        let own = export(&launcher, &settings);
-        // The shell would have said so, but sees only our exit status.
-        if status.signal().is_some() && !was_asked_to_end(status) {
-            say(format_args!("the program ended with {status}"));
+        match roster {
+            // When one rank fails, `mpirun` gives the others a second at most.
+            Some(_) => launch::beyond_the_group(|| conclude(&launcher, &settings, ended, roster)),
+            None => conclude(&launcher, &settings, ended, roster),
         }
-        let whole_job = match roster {
-            Some(roster) => roster.hand_in(own),
-            None => Some(own),
-        };
-        match whole_job {
-            Some(report) if report.is_empty() => say(report::why_no_capture(&settings, &launcher)),
-            Some(report) => show(&report.render()),
-            // The other ranks may now be killed before one of them can show the summary.
-            None if !status.success() && !was_asked_to_end(status) => {
-                say(format_args!(
-                    "this rank failed; the job's files are in {}",
-                    launcher.folder.display()
-                ));
-            }
-            None => {}
-        }
-        Ok(launch::exit_code(status))
+        Ok(ended.exit_code())
     }
 }
 
-fn export(launcher: &Launcher, settings: &Settings) -> Report {
+fn conclude(launcher: &Launcher, settings: &Settings, ended: Ended, roster: Option<Roster>) {
     let stop = signals::stop_on_interrupt(DEAF_AFTER_THE_END);
-    let (captures, mut report) = launcher.collect();
-    let exporting = Exporting { settings, folder: None, may_defer: true, stop };
-    exporting.export(&captures, &mut report);
-    report
-}
+    let (captures, mut own) = launcher.collect();
+    Exporting { settings, folder: None, may_defer: true, stop }.export(&captures, &mut own);
 
-fn was_asked_to_end(status: ExitStatus) -> bool {
-    matches!(status.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGPIPE))
+    let Ended { status, was_asked_to_end } = ended;
+    let has_failed = !status.success() && !was_asked_to_end;
+    // The shell would have said so, but sees only our exit status.
+    if has_failed && status.signal().is_some_and(|signal| signal != libc::SIGPIPE) {
+        say(format_args!("the program ended with {status}"));
+    }
+    let whole_job = match roster {
+        Some(roster) => roster.hand_in(own, was_asked_to_end),
+        None => Some(own),
+    };
+    match whole_job {
+        Some(report) if report.is_empty() => say(report::why_no_capture(settings, launcher)),
+        Some(report) => show(&report.render()),
+        // The job may now be killed before it can show its summary.
+        None if has_failed => {
+            say(format_args!(
+                "this rank failed; the job's files are in {}",
+                launcher.folder.display()
+            ));
+        }
+        None => {}
+    }
 }

@@ -8,7 +8,7 @@ mod loading;
 mod roster;
 mod witness;
 
-pub use child::{Program, exit_code, run};
+pub use child::{Ended, Program, beyond_the_group, run};
 pub use launcher::Launcher;
 pub use loading::{add_simulator, is_simulated};
 pub use roster::Roster;

@@ -11,9 +11,9 @@ use std::{fs, io, thread};
 
 const RUNNING: &str = "running";
 const ENDED: &str = "ended";
-/// How long the last to end waits for ranks that have not started yet. They may never show, if
-/// they have no launcher or the folder is local to each host.
-const LATE_RANK_GRACE: Duration = Duration::from_secs(2);
+/// The longest wait for other ranks. Those that have not started yet may never show, if they have
+/// no launcher or the folder is local to each host.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Roster {
     folder: PathBuf,
@@ -43,7 +43,10 @@ impl Roster {
     }
 
     /// The report of the whole job if this is its last launcher.
-    pub fn hand_in(self, own: Report) -> Option<Report> {
+    ///
+    /// If the job `is_ending`, this waits a little for the others: Open MPI kills the remaining
+    /// ranks as soon as one has obeyed its SIGTERM.
+    pub fn hand_in(self, own: Report, is_ending: bool) -> Option<Report> {
         let stored = serde_json::to_vec(&own).map_err(io::Error::from).and_then(|text| {
             fs::write(&self.running, text)?;
             fs::rename(&self.running, &self.ended)
@@ -52,15 +55,16 @@ impl Roster {
             self.withdraw();
             return Some(own);
         }
-        let deadline = Instant::now() + LATE_RANK_GRACE;
+        let deadline = Instant::now() + PATIENCE;
         loop {
             // If the folder is gone, another launcher has taken it.
             let files = list(&self.folder).ok()?;
+            let is_late = Instant::now() >= deadline;
             if files.iter().any(|file| has_state(file, RUNNING)) {
-                return None;
-            }
-            let is_complete = self.ranks.is_some_and(|ranks| files.len() >= ranks as usize);
-            if is_complete || Instant::now() >= deadline {
+                if is_late || !is_ending {
+                    return None;
+                }
+            } else if is_late || self.ranks.is_some_and(|ranks| files.len() >= ranks as usize) {
                 return self.take_all();
             }
             thread::sleep(Duration::from_millis(20));

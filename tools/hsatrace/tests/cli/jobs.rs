@@ -1,6 +1,6 @@
 //! One summary for a job, wherever the launcher stands.
 
-use crate::sandbox::{Ended, Running, Sandbox};
+use crate::sandbox::{Ended, Running, Sandbox, wait_until};
 
 /// As `mpirun` starts it.
 fn start_rank(sandbox: &Sandbox, rank: u32, program: &str) -> Running {
@@ -36,6 +36,21 @@ fn a_rank_that_fails_says_where_the_files_are() {
 
     failed.expect(3, "the job's files are in");
     last.expect(0, "2 processes: 1 kernel").expect(0, "covers 2 of the job's 3 ranks");
+}
+
+#[test]
+fn ranks_that_are_killed_while_they_export_still_get_their_files() {
+    let sandbox = Sandbox::new();
+    let ranks = [0, 1, 2].map(|rank| start_rank(&sandbox, rank, "$APP pretend kernels=30000 wait"));
+    ranks.iter().for_each(|rank| _ = rank.wait_for("waiting"));
+    // By name alone, since files come and go meanwhile.
+    let count = |pattern| sandbox.shell(&format!("compgen -G '{pattern}'")).stdout.lines().count();
+
+    ranks.iter().for_each(|rank| rank.signal_group(libc::SIGTERM));
+    wait_until(|| count("*/*/*.buffers") == 0);
+    ranks.iter().for_each(|rank| rank.signal_group(libc::SIGKILL));
+
+    wait_until(|| count("*/*/*_trace.json") == 3 && count("*/*/.hsatrace*") == 0);
 }
 
 #[test]
