@@ -10,7 +10,7 @@ use crate::{Job, Settings};
 pub const CAPTURE_SUFFIX: &str = "_capture.htr";
 
 /// Exports keep their prefix taken after the capture is deleted, as do rocprofv3's files.
-const EXPORT_SUFFIXES: [&str; 12] = [
+pub const EXPORT_SUFFIXES: [&str; 12] = [
     "_trace.json",
     "_agent_info.csv",
     "_queue_info.csv",

@@ -25,7 +25,7 @@ mod template;
 mod values;
 
 pub use choices::{Format, FrontEnd, KernelNames, Traced};
-pub use claim::{CAPTURE_SUFFIX, Claim, ClaimError};
+pub use claim::{CAPTURE_SUFFIX, Claim, ClaimError, EXPORT_SUFFIXES};
 pub use error::{Error, Errors, Origin};
 pub use filter::{FunctionPattern, KernelPattern};
 pub use job::Job;

@@ -4,7 +4,7 @@
 
 use crate::file::{Draft, cannot_write};
 use hsatrace_capture::Capture;
-use hsatrace_config::CAPTURE_SUFFIX;
+use hsatrace_config::{CAPTURE_SUFFIX, EXPORT_SUFFIXES};
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -40,7 +40,7 @@ impl Prefix {
                 Ok(claimant) => claimant == owner.as_bytes(),
                 Err(_) if is_home && given == Some(&name) => true,
                 Err(_) => {
-                    !is_in_use(folder, &name)?
+                    !is_in_use(folder, &name)
                         && create(&claim, &owner).map_err(|error| cannot_write(folder, error))?
                 }
             };
@@ -61,14 +61,10 @@ fn concat<const N: usize>(parts: [&OsStr; N]) -> OsString {
     parts.into_iter().collect()
 }
 
-fn is_in_use(folder: &Path, name: &OsStr) -> io::Result<bool> {
-    let start = concat([name, "_".as_ref()]);
-    for entry in fs::read_dir(folder)? {
-        if entry?.file_name().as_bytes().starts_with(start.as_bytes()) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+fn is_in_use(folder: &Path, name: &OsStr) -> bool {
+    let exists =
+        |suffix: &str| folder.join(concat([name, suffix.as_ref()])).symlink_metadata().is_ok();
+    EXPORT_SUFFIXES.into_iter().chain([CAPTURE_SUFFIX]).any(exists)
 }
 
 /// False if another export was faster.

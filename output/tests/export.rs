@@ -2,6 +2,7 @@ mod common;
 
 use common::*;
 use hsatrace_capture::event::*;
+use hsatrace_config::EXPORT_SUFFIXES;
 use hsatrace_config::Format::{Chrome, Csv};
 use serde_json::Value;
 use std::fs;
@@ -71,6 +72,9 @@ fn every_file_matches_its_snapshot() {
         assert_eq!(fs::read_to_string(file).unwrap(), fs::read_to_string(snapshot).unwrap());
     }
     assert_eq!(listing(folder.path()).len(), files.len() + 1, "a temporary file is left");
+    for name in names(files.clone()) {
+        assert!(EXPORT_SUFFIXES.contains(&&name[3..]), "another run could overwrite {name}");
+    }
     assert_eq!(names(files), listing(&snapshots));
 }
 
@@ -155,6 +159,16 @@ fn runs_with_one_name_keep_their_own_files_in_a_shared_folder() {
     assert_eq!(column(&shared.path().join("app-2_kernel_trace.csv"), "Kernel_Name"), ["first"]);
     assert_eq!(column(&shared.path().join("app-3_kernel_trace.csv"), "Kernel_Name"), ["second"]);
     assert!(!shared.path().join("app-4_kernel_trace.csv").exists());
+}
+
+#[test]
+fn an_unrelated_file_does_not_take_the_name() {
+    let [home, project] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    fs::write(project.path().join("app_main.cpp"), "").unwrap();
+    let capture = home.path().join("app_capture.htr");
+    one_kernel(&capture, "run", timed(1, 2));
+
+    assert_eq!(names(export(&capture, &[Chrome], Some(project.path()))), ["app_trace.json"]);
 }
 
 #[test]
