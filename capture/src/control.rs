@@ -6,12 +6,15 @@
 
 use crate::buffers::storage;
 use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 const LONGEST_MESSAGE: u64 = 16 << 10;
+/// More than the senders that race at one time.
+const REPLIES_KEPT: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,7 +31,21 @@ pub struct Reply {
     pub is_paused: bool,
     /// The name of the file that a dump made, beside the capture.
     pub dump: Option<String>,
+    /// For `Status`.
+    pub progress: Option<Progress>,
     pub error: Option<String>,
+}
+
+/// Since the start of the run, whatever the flight recorder has dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// Kernels and copies that were submitted.
+    pub work: u64,
+    pub calls: u64,
+    pub filtered: u64,
+    pub unseen: u64,
+    pub lost: u64,
 }
 
 /// The number ties a reply to its request.
@@ -42,6 +59,11 @@ enum Message {
 
 pub fn path_of(capture: &Path) -> PathBuf {
     capture.with_added_extension("control")
+}
+
+/// False once the process has ended. That it was killed shows only on its own machine.
+pub fn is_listening(capture: &Path) -> bool {
+    path_of(capture).exists() && !crate::read::has_died(capture)
 }
 
 pub(crate) fn remove(capture: &Path) {
@@ -68,24 +90,30 @@ pub struct Listener {
     path: PathBuf,
     /// As the file system shows it, which on NFS may not be our own id.
     owner: u32,
+    /// A reply can be overwritten unread, and the request that comes again must not act twice.
+    replies: VecDeque<(u64, Reply)>,
 }
 
 impl Listener {
     pub fn create(capture: &Path) -> io::Result<Self> {
         let path = path_of(capture);
         let file = storage::open(&path, OpenOptions::new().write(true).create_new(true))?;
-        Ok(Self { owner: file.metadata()?.uid(), path })
+        Ok(Self { owner: file.metadata()?.uid(), path, replies: VecDeque::new() })
     }
 
     /// Answers a request if one is waiting, and returns whether one was.
-    pub fn serve(&self, carry_out: impl FnOnce(Command) -> Reply) -> bool {
+    pub fn serve(&mut self, carry_out: impl FnOnce(Command) -> Reply) -> bool {
         // Whoever can write to the folder could have put a file of their own in its place.
         let is_ours = |file: &File| file.metadata().is_ok_and(|found| found.uid() == self.owner);
         let file = open(&self.path, false).ok().filter(is_ours);
         let Some(Message::Request(number, command)) = file.as_ref().and_then(read) else {
             return false;
         };
-        let _ = write(&self.path, &Message::Reply(number, carry_out(command)));
+        let given = self.replies.iter().find(|(given, _)| *given == number);
+        let reply = given.map_or_else(|| carry_out(command), |(_, reply)| reply.clone());
+        self.replies.truncate(REPLIES_KEPT - 1);
+        self.replies.push_front((number, reply.clone()));
+        let _ = write(&self.path, &Message::Reply(number, reply));
         true
     }
 }

@@ -34,3 +34,4 @@ pub use settings::Settings;
 #[cfg(feature = "cli")]
 pub use sources::flags::Flags;
 pub use sources::variables::{CONFIG_VARIABLE, Variables};
+pub use values::parse_time;

@@ -91,6 +91,11 @@ impl Syntax for Time {
     }
 }
 
+/// For a flag that is no setting, so that times are written alike everywhere.
+pub fn parse_time(text: &str) -> Result<Duration, String> {
+    Time::parse(text)
+}
+
 /// A time that is not zero, which to some users means "nothing" and to others "no limit".
 pub(crate) struct TimeSpan;
 

@@ -11,9 +11,42 @@ use std::os::unix::fs::MetadataExt;
 
 const MOST_FRAMES: usize = 64;
 
-/// The modules that the capture has, for as long as none is unloaded.
 #[derive(Default)]
-pub struct Modules(Mutex<(u64, Vec<Range<u64>>)>);
+pub struct Modules(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    unloads: u64,
+    /// Those that the capture has, each with the count of unloads when it was last seen in place.
+    modules: Vec<(Module, u64)>,
+}
+
+impl Known {
+    /// Defines the module that holds `address`, unless the capture has it.
+    fn module_of(&mut self, address: u64, tracer: &Tracer) -> Option<Range<u64>> {
+        let range = |module: &Module| module.start..module.end;
+        let found = self.modules.iter_mut().find(|(module, _)| range(module).contains(&address));
+        if let Some((module, _)) = found.as_ref().filter(|(_, unloads)| *unloads == self.unloads) {
+            return Some(range(module));
+        }
+        let new = describe_module(address)?;
+        let place = range(&new);
+        match found {
+            Some((old, unloads))
+                if (&old.path, old.bias, old.modified_ns)
+                    == (&new.path, new.bias, new.modified_ns) =>
+            {
+                *unloads = self.unloads
+            }
+            _ => {
+                self.modules.retain(|(old, _)| old.end <= new.start || new.end <= old.start);
+                tracer.buffers.define(&Definition::Module(new.clone()));
+                self.modules.push((new, self.unloads));
+            }
+        }
+        Some(place)
+    }
+}
 
 /// Innermost first, from the frame that called us.
 pub fn capture(tracer: &Tracer) -> Vec<u64> {
@@ -27,20 +60,9 @@ pub fn capture(tracer: &Tracer) -> Vec<u64> {
         unloads = module.dlpi_subs;
         true
     });
-    let (known_unloads, known) = &mut *tracer.modules.0.lock();
-    if std::mem::replace(known_unloads, unloads) != unloads {
-        known.clear();
-    }
-    let mut module_of = |address: u64| {
-        let found = known.iter().find(|range| range.contains(&address)).cloned();
-        found.or_else(|| {
-            let module = describe_module(address)?;
-            let range = module.start..module.end;
-            tracer.buffers.define(&Definition::Module(module));
-            known.push(range.clone());
-            Some(range)
-        })
-    };
+    let mut known = tracer.modules.0.lock();
+    known.unloads = known.unloads.max(unloads);
+    let mut module_of = |address| known.module_of(address, tracer);
     let ours = module_of(capture as *const () as u64).unwrap_or_default();
     frames.retain(|address| !ours.contains(address));
     frames.iter().for_each(|&address| _ = module_of(address));

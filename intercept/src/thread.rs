@@ -41,6 +41,7 @@ pub struct Thread {
     pub records: RefCell<Stream>,
     pub scratch_began: [Cell<HostTicks>; 3],
     pub owners: OwnerCache,
+    began_ns: u64,
     buffers: &'static Buffers,
 }
 
@@ -72,6 +73,7 @@ fn begin() -> Option<&'static Thread> {
             records: RefCell::new(Stream::new(buffers, Class::Calls)),
             scratch_began: Default::default(),
             owners: OwnerCache::default(),
+            began_ns: boot_ns(),
             buffers,
         }));
         CURRENT.set(thread);
@@ -89,7 +91,8 @@ extern "C" fn end(_: *mut c_void) {
         // SAFETY: `begin` leaked it, and no hook is running on this thread.
         let thread = unsafe { Box::from_raw(thread.cast_mut()) };
         guard(move || {
-            thread.buffers.define(&Definition::ThreadEnded { id: thread.id, at_ns: boot_ns() });
+            let Thread { id, began_ns, buffers, .. } = *thread;
+            buffers.define(&Definition::ThreadEnded { id, began_ns, at_ns: boot_ns() });
             drop(thread);
         });
     }

@@ -32,7 +32,11 @@ impl WriterThread {
     pub fn start(&self, tracer: &'static Tracer, writer: Writer) -> io::Result<()> {
         let (closed, progress) = crossbeam_channel::bounded(1);
         self.progress.get_or_init(|| (progress, writer.path().to_owned()));
-        let run = move || _ = guard(|| close(tracer, write_until_exit(tracer, writer), &closed));
+        // Here, so that a program can be reached as soon as its `hsa_init` has returned.
+        let listener = Listener::create(writer.path()).ok();
+        let run = move || {
+            _ = guard(|| close(tracer, write_until_exit(tracer, writer, listener), &closed))
+        };
         hsatrace_collector::spawn("hsatrace-write", run).map(drop)
     }
 
@@ -60,8 +64,7 @@ impl WriterThread {
     }
 }
 
-fn write_until_exit(tracer: &Tracer, mut writer: Writer) -> Writer {
-    let listener = Listener::create(writer.path()).ok();
+fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Listener>) -> Writer {
     let started = Instant::now();
     let (mut chores_at, mut sample_at) = (started + CHORE_PERIOD, started + FIRST_SAMPLE_AFTER);
     let (mut poll_at, mut served_at) = (chores_at, None);
@@ -87,13 +90,14 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer) -> Writer {
             writer.flush();
         }
         if are_chores_due || now >= poll_at {
-            let serve = |listener: &Listener| {
+            let serve = |listener: &mut Listener| {
                 listener.serve(|command| carry_out(command, tracer, &mut writer))
             };
-            if listener.as_ref().is_some_and(serve) {
-                served_at = Some(now);
+            if listener.as_mut().is_some_and(serve) {
+                served_at = Some(Instant::now());
             }
             // One command is often followed by another.
+            let now = Instant::now();
             let soon = served_at.map(|at| now + ((now - at) / 4).max(QUICKEST_POLL));
             poll_at = soon.map_or(chores_at, |soon| soon.min(chores_at));
         }
@@ -106,6 +110,9 @@ fn carry_out(command: Command, tracer: &Tracer, writer: &mut Writer) -> Reply {
         Command::Pause => tracer.schedule.set_paused(true),
         Command::Resume => tracer.schedule.set_paused(false),
         Command::Status => {
+            tracer.queues.audit(tracer);
+            writer.flush();
+            reply.progress = Some(writer.progress());
             reply.error = writer.failure().map(|cause| format!("records were lost: {cause}"))
         }
         Command::Dump => {
@@ -131,7 +138,7 @@ fn dump(writer: &mut Writer) -> io::Result<String> {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
             file => {
                 return writer
-                    .dump(&file?)
+                    .dump(file?, path.clone())
                     .map(|()| name)
                     .inspect_err(|_| _ = std::fs::remove_file(path));
             }

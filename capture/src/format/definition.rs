@@ -2,13 +2,19 @@
 //!
 //! A later definition of the same thing replaces the earlier, and repeating one changes nothing.
 
-use crate::catalog::{Agent, Catalog, CodeObject, Ending, Kernel, Module, Process, Queue, Thread};
+use crate::catalog::{
+    Agent, Catalog, CodeObject, Ending, Kernel, Lifetime, Module, Process, Queue, Thread,
+};
 use crate::clock::{ClockId, Sample};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 /// Longer lines are split, so that each fits in one record even when it is escaped again.
 const MAX_LINE_BYTES: usize = 12 << 10;
+
+/// Nanoseconds on `CLOCK_BOOTTIME`.
+pub(crate) type Period = RangeInclusive<u64>;
 
 /// Work that has no record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,12 +36,16 @@ pub enum Definition {
     Thread(Thread),
     ThreadEnded {
         id: u32,
+        #[serde(default)]
+        began_ns: u64,
         at_ns: u64,
     },
     Module(Module),
     Note(String),
     Clock(ClockId, Sample),
     Omitted(Omitted),
+    /// How many kernels and copies have left the flight recorder's window.
+    Aged(u64),
     /// A piece of a long line. The pieces of one line share its checksum.
     Part {
         checksum: u32,
@@ -52,14 +62,18 @@ impl Definition {
         if line.len() <= MAX_LINE_BYTES {
             return store(line.as_bytes());
         }
-        let checksum = crc32fast::hash(line.as_bytes());
-        let mut offset = 0;
-        while offset < line.len() {
-            let end = line.floor_char_boundary(offset + MAX_LINE_BYTES);
-            let part = Self::Part { checksum, offset, text: line[offset..end].to_owned() };
+        for part in Self::parts(crc32fast::hash(line.as_bytes()), &line, MAX_LINE_BYTES) {
             store(&serde_json::to_vec(&part).unwrap_or_default());
-            offset = end;
         }
+    }
+
+    fn parts(checksum: u32, line: &str, bytes: usize) -> impl Iterator<Item = Self> {
+        let mut end = 0;
+        std::iter::from_fn(move || {
+            let offset = end;
+            end = line.floor_char_boundary(offset + bytes);
+            (offset < end).then(|| Self::Part { checksum, offset, text: line[offset..end].into() })
+        })
     }
 }
 
@@ -69,7 +83,8 @@ pub(crate) struct Definitions {
     pub catalog: Catalog,
     pub samples: BTreeMap<ClockId, BTreeSet<Sample>>,
     pub omitted: Omitted,
-    ended_threads: BTreeMap<u32, u64>,
+    pub aged: u64,
+    ended_threads: BTreeMap<u32, Period>,
     parts: BTreeMap<u32, String>,
 }
 
@@ -95,7 +110,9 @@ impl Definitions {
                 self.ended_threads.remove(&thread.id);
                 catalog.threads.insert(thread.id, thread);
             }
-            Definition::ThreadEnded { id, at_ns } => _ = self.ended_threads.insert(id, at_ns),
+            Definition::ThreadEnded { id, began_ns, at_ns } => {
+                _ = self.ended_threads.insert(id, began_ns..=at_ns)
+            }
             Definition::Module(module) if catalog.modules.contains(&module) => {}
             Definition::Module(module) => catalog.modules.push(module),
             Definition::Note(note) if catalog.notes.contains(&note) => {}
@@ -104,6 +121,7 @@ impl Definitions {
                 _ = self.samples.entry(clock).or_default().insert(sample)
             }
             Definition::Omitted(omitted) => self.omitted = omitted,
+            Definition::Aged(work) => self.aged = work,
             Definition::Part { checksum, offset, text } => self.add_part(checksum, offset, &text),
             Definition::End(ending) => catalog.ending = ending,
         }
@@ -124,49 +142,62 @@ impl Definitions {
         }
     }
 
-    /// Those that records made after `since_ns` can refer to.
-    pub fn needed_since(self, since_ns: u64) -> Vec<Definition> {
+    /// Each definition, with the time in which a record that needs it can have been made.
+    pub fn into_lives(self) -> Vec<(Definition, Period)> {
+        const ALWAYS: Period = 0..=u64::MAX;
+        let period = |life: Lifetime| life.from_ns..=life.until_ns.unwrap_or(u64::MAX);
         let Catalog {
-            process,
-            agents,
-            queues,
-            mut code_objects,
-            kernels,
-            threads,
-            modules,
-            notes,
-            ..
+            process, agents, queues, code_objects, kernels, threads, modules, notes, ..
         } = self.catalog;
-        let lasted = |until_ns: Option<u64>| until_ns.is_none_or(|until| until >= since_ns);
-        code_objects.retain(|_, object| lasted(object.life.until_ns));
-        let is_loaded =
-            |kernel: &Kernel| kernel.code_object.is_none_or(|id| code_objects.contains_key(&id));
 
-        let mut needed = vec![Definition::Process(process)];
-        needed.extend(agents.into_values().map(Definition::Agent));
-        needed.extend(
-            queues.into_values().filter(|queue| lasted(queue.life.until_ns)).map(Definition::Queue),
-        );
-        needed.extend(kernels.into_values().filter(is_loaded).map(Definition::Kernel));
-        needed.extend(code_objects.into_values().map(Definition::CodeObject));
+        let mut lasting = vec![Definition::Process(process)];
+        lasting.extend(agents.into_values().map(Definition::Agent));
+        lasting.extend(notes.into_iter().map(Definition::Note));
+        // Their rest is still in the buffers. These are short enough not to be split again.
+        for (&checksum, line) in &self.parts {
+            lasting.extend(Definition::parts(checksum, line, MAX_LINE_BYTES / 4));
+        }
+        let mut lives = Vec::from_iter(lasting.into_iter().map(|definition| (definition, ALWAYS)));
+        let mut add = |life, definition| lives.push((definition, life));
+
+        for queue in queues.into_values() {
+            add(period(queue.life), Definition::Queue(queue));
+        }
+        for kernel in kernels.into_values() {
+            let object = kernel.code_object.and_then(|id| code_objects.get(&id));
+            add(object.map_or(ALWAYS, |object| period(object.life)), Definition::Kernel(kernel));
+        }
+        for object in code_objects.into_values() {
+            add(period(object.life), Definition::CodeObject(object));
+        }
         for (id, thread) in threads {
-            let ended = self.ended_threads.get(&id).copied();
-            if lasted(ended) {
-                needed.push(Definition::Thread(thread));
-                needed.extend(ended.map(|at_ns| Definition::ThreadEnded { id, at_ns }));
+            let ended = self.ended_threads.get(&id);
+            add(ended.cloned().unwrap_or(ALWAYS), Definition::Thread(thread));
+            if let Some(life) = ended {
+                let (began_ns, at_ns) = (*life.start(), *life.end());
+                add(life.clone(), Definition::ThreadEnded { id, began_ns, at_ns });
             }
         }
-        needed.extend(modules.into_iter().map(Definition::Module));
-        needed.extend(notes.into_iter().map(Definition::Note));
-        for (clock, samples) in self.samples {
-            // The very first one stays for calls that began long before they were recorded.
-            let older = samples.iter().take_while(|sample| sample.ns < since_ns).count();
-            let kept = samples
-                .into_iter()
-                .enumerate()
-                .filter(|(index, _)| *index == 0 || index + 2 >= older);
-            needed.extend(kept.map(|(_, sample)| Definition::Clock(clock, sample)));
+        for (at, module) in modules.iter().enumerate() {
+            let replaces = |later: &&Module| later.start < module.end && module.start < later.end;
+            let until_ns = modules[at + 1..].iter().find(replaces).map(|later| later.seen_ns);
+            add(
+                period(Lifetime { from_ns: module.seen_ns, until_ns }),
+                Definition::Module(module.clone()),
+            );
         }
-        needed
+        for (clock, samples) in self.samples {
+            let samples = Vec::from_iter(samples);
+            for (at, &sample) in samples.iter().enumerate() {
+                // The first stays for calls that began long before they were recorded, and the last
+                // two for the rate.
+                let until_ns = samples.get(at + 2).map(|later| later.ns);
+                let life = at
+                    .checked_sub(1)
+                    .map(|before| Lifetime { from_ns: samples[before].ns, until_ns });
+                add(life.map_or(ALWAYS, period), Definition::Clock(clock, sample));
+            }
+        }
+        lives
     }
 }

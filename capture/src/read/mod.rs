@@ -107,7 +107,8 @@ impl Capture {
             _ => Index::default(),
         };
         tail_index.add_definitions(&tail, &mut definitions)?;
-        let Definitions { mut catalog, samples, omitted, .. } = definitions;
+        let Definitions { mut catalog, samples, mut omitted, aged, .. } = definitions;
+        omitted.filtered = omitted.filtered.saturating_add(aged);
         if index.is_cut {
             catalog.ending = Ending::Cut;
         }
@@ -241,10 +242,20 @@ pub fn read_process(path: &Path) -> Result<Process, Error> {
     try_read().map_err(|cause| Error { path: path.to_owned(), cause })
 }
 
+/// Whether the process lives, if its buffers are to be found on this machine.
+fn liveness(path: &Path) -> Option<bool> {
+    let file = File::open(path).ok()?;
+    Some(BufferFiles::find(&file, path, read_header(&file).ok()?.token)?.is_live)
+}
+
 /// Whether a process on this machine is writing the capture.
 pub fn is_live(path: &Path) -> bool {
-    let buffers = |file| BufferFiles::find(&file, path, read_header(&file).ok()?.token);
-    File::open(path).ok().and_then(buffers).is_some_and(|buffers| buffers.is_live)
+    liveness(path) == Some(true)
+}
+
+/// Whether a process on this machine died while it was writing the capture.
+pub(crate) fn has_died(path: &Path) -> bool {
+    liveness(path) == Some(false)
 }
 
 /// Moves what a dead process left in its buffer files into its capture, which then stands alone.
@@ -270,6 +281,7 @@ pub fn seal(path: &Path) -> Result<(), Error> {
         }
         buffers.remove();
         crate::control::remove(path);
+        let _ = std::fs::remove_file(crate::write::partial_path(path));
         Ok(())
     };
     try_seal().map_err(|cause| Error { path: path.to_owned(), cause })

@@ -2,23 +2,26 @@
 
 mod file;
 pub(crate) mod pack;
+mod remnants;
 mod window;
 
 pub(crate) use file::may_grow_to;
 
 use crate::buffers::chunk::{Chunk, State};
-use crate::buffers::storage::Storage;
+use crate::buffers::storage::{self, Storage};
 use crate::buffers::{Buffers, Class, Tally};
 use crate::catalog::Ending;
 use crate::clock::boot_ns;
+use crate::control::Progress;
 use crate::format::block::{Content, FileHeader, Token};
 use crate::format::definition::{Definition, Omitted};
 use crossbeam_channel::Receiver;
 use file::CaptureFile;
 use pack::{Packer, frame_definitions, frame_end};
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::{self, File, OpenOptions};
+use std::io;
 use std::path::{Path, PathBuf};
+use window::Window;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
@@ -46,6 +49,7 @@ pub struct Writer {
     between_ns: [u64; 2],
     previous_pass_ns: u64,
     stored_omitted: Omitted,
+    progress: Progress,
     /// The file's length when it was last cut down to the window.
     trimmed_length: u64,
     failure: Option<io::Error>,
@@ -55,6 +59,11 @@ pub(crate) fn new_token() -> io::Result<Token> {
     let mut token = [0; 16];
     rustix::rand::getrandom(&mut token, rustix::rand::GetRandomFlags::empty())?;
     Ok(Token::from_le_bytes(token))
+}
+
+/// Where the flight recorder prepares the capture's next version.
+pub(crate) fn partial_path(capture: &Path) -> PathBuf {
+    capture.with_added_extension("part")
 }
 
 impl Writer {
@@ -82,6 +91,7 @@ impl Writer {
             between_ns: [0; 2],
             previous_pass_ns: 0,
             stored_omitted: Omitted::default(),
+            progress: Progress::default(),
             trimmed_length: 0,
             failure: None,
         })
@@ -98,6 +108,12 @@ impl Writer {
     /// Why records were first lost, if any were.
     pub fn failure(&self) -> Option<&io::Error> {
         self.failure.as_ref()
+    }
+
+    /// What was recorded since the start, up to the last flush.
+    pub fn progress(&self) -> Progress {
+        let Omitted { filtered, unseen, lost } = self.buffers.omitted();
+        Progress { filtered, unseen, lost, ..self.progress }
     }
 
     /// Writes every record published so far, also from chunks that are still being filled.
@@ -172,8 +188,10 @@ impl Writer {
         self.packed = packed;
         if let Err(error) = written {
             self.buffers.count(Tally::Lost, header.records());
-            self.fail(error);
+            return self.fail(error);
         }
+        self.progress.work += u64::from(header.work);
+        self.progress.calls += u64::from(header.calls);
     }
 
     fn fail(&mut self, error: io::Error) {
@@ -201,30 +219,36 @@ impl Writer {
         self.file.append(&self.bytes, None)
     }
 
-    fn copy_window(&self, target: &File, token: Token) -> io::Result<u64> {
-        let window = self.limits.keep_last.unwrap_or(u64::MAX);
-        window::copy_newest(
-            &File::open(self.path())?,
-            target,
+    fn copy_window(
+        &self,
+        target: &mut CaptureFile,
+        token: Token,
+        reserve: Option<u64>,
+    ) -> io::Result<()> {
+        let window = Window {
+            bytes: self.limits.keep_last.unwrap_or(u64::MAX),
             token,
-            window,
-            self.buffers.omitted(),
-        )
+            omitted: self.buffers.omitted(),
+            unwritten_since_ns: self.previous_pass_ns,
+        };
+        window.copy(&File::open(self.path())?, |bytes| target.append(bytes, reserve))
     }
 
     fn trim(&mut self) {
-        let (path, partial) = (self.path().to_owned(), self.path().with_added_extension("part"));
+        let partial = partial_path(self.path());
         let replace = || {
-            let target = File::create(&partial)?;
-            let left_out = self.copy_window(&target, self.token)?;
-            let file = CaptureFile::new(target, path.clone())?;
-            fs::rename(&partial, &path).map(|()| (file, left_out))
+            // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
+            let target = storage::open(&partial, OpenOptions::new().write(true).create_new(true))?
+                .try_clone()?;
+            // Some file systems have no permissions to set.
+            let _ = target.set_permissions(fs::metadata(self.path())?.permissions());
+            let mut target = CaptureFile::new(target, self.path().to_owned())?;
+            // It frees more than it takes, so it may use the reserve.
+            self.copy_window(&mut target, self.token, None)?;
+            fs::rename(&partial, self.path()).map(|()| target)
         };
         match replace() {
-            Ok((file, left_out)) => {
-                self.buffers.count(Tally::Filtered, left_out);
-                self.file = file;
-            }
+            Ok(file) => self.file = file,
             Err(error) => {
                 let _ = fs::remove_file(partial);
                 self.fail(error);
@@ -233,14 +257,15 @@ impl Writer {
         self.trimmed_length = self.file.len();
     }
 
-    /// Writes the window, or everything if there is none, to `target` as a capture of its own.
-    pub fn dump(&mut self, mut target: &File) -> io::Result<()> {
+    /// Writes the window, or everything if there is none, as a capture of its own to `target`, which
+    /// is new and open for writing at `path`.
+    pub fn dump(&mut self, target: File, path: PathBuf) -> io::Result<()> {
         self.flush();
-        let mut omitted = self.buffers.omitted();
-        omitted.filtered += self.copy_window(target, new_token()?)?;
+        let mut target = CaptureFile::new(target, path)?;
+        self.copy_window(&mut target, new_token()?, Some(self.limits.disk_reserve))?;
         self.bytes.clear();
-        frame_end(omitted, Ending::Closed, self.block_number, &mut self.bytes);
-        target.write_all(&self.bytes)
+        frame_end(self.buffers.omitted(), Ending::Closed, self.block_number, &mut self.bytes);
+        target.append(&self.bytes, None)
     }
 
     /// Writes what is left and ends the file. If that fails the buffer files stay, with the counts.

@@ -7,6 +7,7 @@ mod launch;
 mod report;
 mod signals;
 mod symbols;
+mod target;
 
 use clap::Parser;
 use hsatrace_output::summary::printable;

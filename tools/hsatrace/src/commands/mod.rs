@@ -1,5 +1,6 @@
 //! The subcommands, one file each.
 
+mod ctl;
 mod export;
 mod run;
 mod sim;
@@ -13,6 +14,8 @@ pub enum Command {
     Run(run::Run),
     /// Write CSV files or a timeline from a capture
     Export(export::Export),
+    /// Pause or resume the recording of a running program, dump it, or show its state
+    Ctl(ctl::Ctl),
     /// Run a program on a simulated GPU
     Sim(sim::Sim),
 }
@@ -22,6 +25,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(),
             Self::Export(command) => command.run(),
+            Self::Ctl(command) => command.run(),
             Self::Sim(command) => command.run(),
         }
     }
