@@ -1,6 +1,8 @@
 //! `cargo install` keeps only the executable, which must then carry both libraries.
 
-use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::{Result, ensure};
 use hsatrace_test_runtimes::workspace;
@@ -12,19 +14,25 @@ use crate::{debian, demo};
 pub fn run() -> Result<()> {
     debian::install(debian::ROCM)?;
     let directory = TempDir::with_prefix("hsatrace-install-")?;
-    let [checkout, target, root, home] =
-        ["checkout", "target", "root", "home"].map(|name| directory.path().join(name));
+    let [checkout, target, cargo_home, root, home] =
+        ["checkout", "target", "cargo", "root", "home"].map(|name| directory.path().join(name));
     command("git clone --quiet").arg(workspace()).arg(&checkout).run()?;
+    // Cargo makes a checkout of its own in its home, and that one must go too.
+    let users_cargo_home = PathBuf::from(env::var("CARGO_HOME")?);
+    fs::create_dir(&cargo_home)?;
+    for shared in ["registry", "config.toml"] {
+        symlink(users_cargo_home.join(shared), cargo_home.join(shared))?;
+    }
     command("cargo install --locked hsatrace --git")
         .arg(format!("file://{}", checkout.display()))
         .arg("--root")
         .arg(&root)
         .arg("--target-dir")
         .arg(&target)
+        .env("CARGO_HOME", &cargo_home)
         .current_dir(&directory)
         .run()?;
-    fs::remove_dir_all(checkout)?;
-    fs::remove_dir_all(target)?;
+    [checkout, target, cargo_home].iter().try_for_each(fs::remove_dir_all)?;
 
     let example = demo::compile_example(&home)?;
     let mut trace = demo::trace_command(&root.join("bin/hsatrace"), &example);
