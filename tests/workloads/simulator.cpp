@@ -2,8 +2,8 @@
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
-#include <atomic>
 #include <array>
+#include <atomic>
 #include <filesystem>
 
 #include "hsa_workload.h"
@@ -13,7 +13,8 @@ struct ClockCounters {
   uint64_t gpu, cpu, system, system_hertz;
   uint32_t gpu_id;
 };
-constexpr unsigned long GET_VERSION = _IOR('K', 1, uint64_t), GET_CLOCK_COUNTERS = _IOWR('K', 5, ClockCounters);
+constexpr unsigned long GET_VERSION = _IOR('K', 1, uint64_t),
+                        GET_CLOCK_COUNTERS = _IOWR('K', 5, ClockCounters);
 
 // Long enough for the GPU to do what it must not.
 static void settle() { usleep(50'000); }
@@ -56,8 +57,8 @@ SCENARIO(clocks) {
       counters.gpu_id = number(gpu);
       uint64_t before = now_ns();
       OK(ioctl(driver_descriptor(), GET_CLOCK_COUNTERS, &counters));
-      report("clock", {{"ticks", counters.gpu}, {"system", counters.system},
-                       {"before", before}, {"after", now_ns()}});
+      report("clock",
+             {{"ticks", counters.gpu}, {"system", counters.system}, {"before", before}, {"after", now_ns()}});
     }
   }
 }
@@ -71,14 +72,18 @@ SCENARIO(stamps) {
     OK(hsa_amd_profiling_set_profiler_enabled(queue.handle, 1));
     Signal gate, done[12];
     queue.submit(barrier(gate));
-    for (int at = 0; at < 12; at++) queue.submit(module.kernel(at % 2 ? "beta" : "alpha").launch(1, done[at]));
+    for (int at = 0; at < 12; at++)
+      queue.submit(module.kernel(at % 2 ? "beta" : "alpha").launch(1, done[at]));
     gate.set(0);
     queue.drain();
     for (auto& signal : done) {
       hsa_amd_profiling_dispatch_time_t time;
       OK(hsa_amd_profiling_get_dispatch_time(gpu.handle, signal, &time));
       auto* raw = reinterpret_cast<amd_signal_t*>(signal.handle.handle);
-      report("kernel", {{"start", time.start}, {"end", time.end}, {"start_ticks", raw->start_ts}, {"end_ticks", raw->end_ts}});
+      report("kernel", {{"start", time.start},
+                        {"end", time.end},
+                        {"start_ticks", raw->start_ts},
+                        {"end_ticks", raw->end_ts}});
     }
   }
 }
@@ -99,14 +104,20 @@ SCENARIO(dependencies) {
     enough();
     done.wait();
   };
-  const uint64_t a = first.handle.handle, b = second.handle.handle, vendor = header(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
-  check({header(HSA_PACKET_TYPE_BARRIER_AND), a, 0, 0, 0, b}, [&] { first.set(0); }, [&] { second.set(0); });
-  check({header(HSA_PACKET_TYPE_BARRIER_OR), a, 0, b}, [] {}, [&] { second.set(0); });
-  check({vendor | 2 << 16, a, 5, 0xf, HSA_SIGNAL_CONDITION_GTE}, [&] { first.set(0x14); }, [&] { first.set(0x15); });
+  const uint64_t a = first.handle.handle, b = second.handle.handle,
+                 vendor = header(HSA_PACKET_TYPE_VENDOR_SPECIFIC);
+  check(
+      {header(HSA_PACKET_TYPE_BARRIER_AND), a, 0, 0, 0, b}, [&] { first.set(0); }, [&] { second.set(0); });
+  check(
+      {header(HSA_PACKET_TYPE_BARRIER_OR), a, 0, b}, [] {}, [&] { second.set(0); });
+  check(
+      {vendor | 2 << 16, a, 5, 0xf, HSA_SIGNAL_CONDITION_GTE}, [&] { first.set(0x14); },
+      [&] { first.set(0x15); });
   // Workgroups of 4x2x1, in 5x6x7 clusters of 3x2x1.
-  check({vendor | 3 << 16 | 3 << 24 | 4ull << 32 | 2ull << 48, 1 | 5ull << 32,
-         6 | 7 << 16 | 3ull << 32 | 2ull << 40 | 1ull << 48, 0, session.beta.object, 0, a},
-        [] {}, [&] { first.set(0); });
+  check(
+      {vendor | 3 << 16 | 3 << 24 | 4ull << 32 | 2ull << 48, 1 | 5ull << 32,
+       6 | 7 << 16 | 3ull << 32 | 2ull << 40 | 1ull << 48, 0, session.beta.object, 0, a},
+      [] {}, [&] { first.set(0); });
 }
 
 SCENARIO(unrung) {
@@ -152,8 +163,9 @@ SCENARIO(malformed) {
   Session session;
   static std::atomic<int> error;
   hsa_queue_t* queue;
-  OK(hsa_queue_create(session.gpu.handle, 64, HSA_QUEUE_TYPE_MULTI,
-                      [](hsa_status_t status, hsa_queue_t*, void*) { error = status; }, nullptr, 0, 0, &queue));
+  OK(hsa_queue_create(
+      session.gpu.handle, 64, HSA_QUEUE_TYPE_MULTI,
+      [](hsa_status_t status, hsa_queue_t*, void*) { error = status; }, nullptr, 0, 0, &queue));
   std::swap(queue, session.queue.handle);
   session.queue.submit(Kernel{}.launch());
   while (!error) usleep(100);

@@ -1,6 +1,6 @@
 //! The formatters and linters of each language in the repository.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hsatrace_test_runtimes::{Runtime, cache};
 
 use crate::shell::{Run, command};
@@ -18,7 +18,9 @@ pub fn run() -> Result<()> {
 
 fn cpp() -> Result<()> {
     debian::install(&[debian::ROCM, &["clang-format-15", "clang-tidy-15"]].concat())?;
-    command("clang-format-15 --dry-run --Werror").args(files("*.cpp *.h *.hip")?).run()?;
+    let formatted =
+        command("clang-format-15 --dry-run --Werror").args(files("*.cpp *.h *.hip")?).run();
+    formatted.context("run `clang-format-15 -i` on the files named above")?;
     let tidy = |patterns, flags: &str| -> Result<_> {
         let mut tidy = command("clang-tidy-15 --quiet");
         tidy.args(files(patterns)?).args(["--", "-std=c++17", "-Itests/workloads"]);
