@@ -10,7 +10,7 @@ use std::io;
 use std::path::Path;
 
 /// All its clocks count nanoseconds, so events read back as they were given. The packets of one
-/// queue must come in rising order, and the queue must be defined.
+/// queue must come in rising order, and the queue must be defined, as must the names of ranges.
 pub struct Builder {
     writer: Writer,
     calls: Stream,
@@ -71,7 +71,8 @@ impl Builder {
                     lds_bytes: d.lds_bytes,
                     scratch_bytes: d.scratch_bytes,
                 };
-                self.submissions.push(work.dispatch(d.id, d.kernel, &shape));
+                self.submissions
+                    .push_with(work.dispatch(d.id, d.kernel, &shape), &d.context.words());
                 self.complete(&work, d.outcome);
             }
             Event::Barrier(b) => {
@@ -93,9 +94,11 @@ impl Builder {
                 if let (CopyKind::Sync | CopyKind::Fill, Outcome::Timed(span)) = (c.kind, c.outcome)
                 {
                     (work.sequence, work.by.at) = (0, HostTicks(span.start_ns));
-                    return self.calls.push(work.copy(&transfer, span.duration_ns()));
+                    return self
+                        .calls
+                        .push_with(work.copy(&transfer, span.duration_ns()), &c.context.words());
                 }
-                self.submissions.push(work.copy(&transfer, 0));
+                self.submissions.push_with(work.copy(&transfer, 0), &c.context.words());
                 self.complete(&work, c.outcome);
             }
             Event::Call(call) => {
@@ -115,6 +118,18 @@ impl Builder {
                     .for_each(|word| slot.put(*word));
                 let kind = if call.end_ns.is_some() { Kind::Call } else { Kind::Entered };
                 slot.publish(kind, call.function | frames.map_or(0, |_| HAS_STACK), call.thread);
+            }
+            Event::Marker(m) => {
+                let record = MarkerRecord {
+                    kind: m.kind,
+                    text: MarkerText::Bytes(m.text.as_bytes()),
+                    thread: m.thread,
+                    correlation: m.correlation,
+                    depth: m.depth,
+                    start: HostTicks(m.start_ns),
+                    end: m.end_ns.map(HostTicks),
+                };
+                record.write(&mut self.calls);
             }
             Event::Memory(m) => {
                 let by = Submitter {

@@ -27,6 +27,20 @@ pub struct KernelId(pub u32);
 )]
 pub struct CodeObjectId(pub u32);
 
+/// A HIP stream. 0 is the null stream of the work's GPU; the others count from 1 and are never reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StreamId(pub u32);
+
+/// An executable HIP graph. Counts from 1 and is never reused within a process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct GraphId(pub u32);
+
+/// The text of a range. Counts from 1, and equal texts have equal ids within a process.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+pub struct NameId(pub u32);
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Process {
@@ -174,9 +188,18 @@ pub struct Catalog {
     pub code_objects: BTreeMap<CodeObjectId, CodeObject>,
     pub kernels: BTreeMap<KernelId, Kernel>,
     pub threads: BTreeMap<u32, Thread>,
+    /// Those of the ranges in which work was submitted.
+    pub names: BTreeMap<NameId, String>,
     /// In order of `seen_ns`.
     pub modules: Vec<Module>,
     /// Sentences that belong in every summary, such as a limit that was reached.
     pub notes: Vec<String>,
     pub ending: Ending,
+}
+
+impl Catalog {
+    /// The text of a range. A note says so if a run had too many different ones to store them all.
+    pub fn name(&self, id: NameId) -> &str {
+        self.names.get(&id).map_or("(unnamed range)", String::as_str)
+    }
 }

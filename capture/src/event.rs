@@ -1,6 +1,7 @@
 //! What the reader yields. All times are nanoseconds on `CLOCK_BOOTTIME`.
 
 use crate::catalog::{AgentId, KernelId, QueueId};
+pub use crate::context::{Collective, Context, GraphNode, Range, Ranges, Task};
 use serde::{Deserialize, Serialize};
 
 /// Times as measured: a device can report an end before the start.
@@ -41,7 +42,7 @@ pub enum Outcome {
     Unfinished,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dispatch {
     /// Counts from 1 across the process, in order of submission.
     pub id: u64,
@@ -57,6 +58,7 @@ pub struct Dispatch {
     pub lds_bytes: u32,
     pub scratch_bytes: u32,
     pub origin: Origin,
+    pub context: Context,
     pub outcome: Outcome,
 }
 
@@ -101,7 +103,7 @@ pub enum Direction {
     DeviceToDevice,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemoryCopy {
     pub kind: CopyKind,
     pub direction: Direction,
@@ -114,12 +116,13 @@ pub struct MemoryCopy {
     pub destination: u64,
     pub bytes: u64,
     pub origin: Origin,
+    pub context: Context,
     pub outcome: Outcome,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call<'a> {
-    /// A `FunctionId` of the HSA description.
+    /// A `FunctionId`. `hsatrace_hsa::api::function` gives its name and domain: HSA, HIP or RCCL.
     pub function: u16,
     pub thread: u32,
     pub correlation: u64,
@@ -131,6 +134,41 @@ pub struct Call<'a> {
     pub arguments: &'a [u64],
     /// Return addresses, innermost first; empty unless `backtrace` matched.
     pub stack: &'a [u64],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MarkerKind {
+    Mark,
+    /// From a push to its pop. These nest within their thread.
+    Nested,
+    /// From a start to its stop, which any thread may call. These can overlap.
+    StartStop,
+    /// A pop or stop that had no range to end. Its text is the function's name.
+    Unmatched,
+    /// A pause or resume. Its text is the function's name.
+    Control,
+}
+
+/// A roctx range, or a moment, whose end is its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Marker<'a> {
+    pub kind: MarkerKind,
+    /// Bytes that are not UTF-8 read as U+FFFD.
+    pub text: &'a str,
+    /// The one that began it.
+    pub thread: u32,
+    pub correlation: u64,
+    /// How many nested ranges its thread had open before it.
+    pub depth: u32,
+    pub start_ns: u64,
+    /// `None` for a range that was never closed.
+    pub end_ns: Option<u64>,
+}
+
+impl MarkerKind {
+    pub fn is_range(self) -> bool {
+        matches!(self, Self::Nested | Self::StartStop)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -162,7 +200,7 @@ pub struct MemoryEvent {
 }
 
 /// Work comes in order of completion within its queue, and unfinished work last.
-/// Calls come in order of return within their thread. There is no order across them.
+/// Calls and markers come in order of their ends within their thread. There is no order across them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event<'a> {
     Dispatch(&'a Dispatch),
@@ -170,6 +208,7 @@ pub enum Event<'a> {
     Copy(&'a MemoryCopy),
     Call(&'a Call<'a>),
     Memory(&'a MemoryEvent),
+    Marker(&'a Marker<'a>),
 }
 
 /// What a capture holds and what it does not. Every summary shows these.

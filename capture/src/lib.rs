@@ -8,6 +8,7 @@ mod buffers;
 mod builder;
 pub mod catalog;
 pub mod clock;
+mod context;
 pub mod control;
 pub mod event;
 mod format;

@@ -15,6 +15,7 @@ fn dispatch(n: u64) -> Dispatch {
         lds_bytes: 512,
         scratch_bytes: 16,
         origin: Origin { thread: 7, correlation: 2 * n + 1, has_call: true, submit_ns: 1000 * n },
+        context: Context::default(),
         outcome: Outcome::Timed(Span { start_ns: 1000 * n + 100, end_ns: 1000 * n + 300 + n % 7 }),
     }
 }
@@ -41,7 +42,7 @@ fn read(path: &Path) -> (Capture, Vec<Dispatch>, Counts) {
     let mut found = Vec::new();
     let counts = capture.read(Select::ALL, |event| {
         if let Event::Dispatch(dispatch) = event {
-            found.push(*dispatch);
+            found.push(dispatch.clone());
         }
         Ok(())
     });

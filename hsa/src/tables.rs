@@ -65,6 +65,7 @@ impl Tables {
             (Domain::AmdExt, index) => self.amd_ext.get(self.amd_ext_layout.index(index)?),
             (Domain::Image, index) => self.image.get(index),
             (Domain::Finalizer, index) => self.finalizer.get(index),
+            (Domain::Hip | Domain::HipCompiler | Domain::Rccl, _) => None,
         };
         slot.filter(|slot| slot.load(Ordering::Relaxed) != 0)
     }

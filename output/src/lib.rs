@@ -45,7 +45,7 @@ pub struct Export<'a> {
     pub folder: Option<&'a Path>,
     /// Without it, call stacks have only modules and addresses.
     pub resolve: Option<Resolve<'a>>,
-    /// Gets every event but the calls, which saves reading the capture again.
+    /// Gets every event but calls and markers, which saves reading the capture again.
     pub observer: Option<&'a mut (dyn FnMut(Event) + Send)>,
     /// Once set, the export fails as interrupted and leaves no partial file.
     pub stop: Option<&'a AtomicBool>,

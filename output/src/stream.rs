@@ -13,7 +13,7 @@ const RECORDS_WORTH_THREADS: u64 = 50_000;
 
 /// One output format. Its two sinks may be fed at the same time, from different threads.
 pub trait Exporter {
-    /// The first gets the device's work and memory events, the second the calls.
+    /// The first gets the device's work and memory events, the second the calls and markers.
     fn sinks(&mut self) -> (&mut dyn Sink, &mut dyn Sink);
 
     /// Completes the files and returns their paths.
@@ -47,7 +47,7 @@ impl Pass<'_> {
         };
         match self {
             Pass::Work(mut sinks) => {
-                let select = Select { calls: false, ..Select::ALL };
+                let select = Select { calls: false, markers: false, ..Select::ALL };
                 let select = if sinks.is_empty() { Select::default() } else { select };
                 capture.read(select, |event| visit(&mut sinks, event)).map(Some)
             }

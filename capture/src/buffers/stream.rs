@@ -30,6 +30,17 @@ impl Stream {
         }
     }
 
+    /// Appends a record that has its head, with more words after it.
+    #[inline(always)]
+    pub fn push_with<const N: usize>(&mut self, mut record: [u64; N], more: &[u64]) {
+        record[0] = Head(record[0]).longer_by(more.len()).0;
+        if let Some(words) = self.room(N + more.len()) {
+            words.iter().zip(record).for_each(|(place, word)| place.store(word, Relaxed));
+            words[N..].iter().zip(more).for_each(|(place, &word)| place.store(word, Relaxed));
+            self.commit(words.len());
+        }
+    }
+
     /// Starts a record of at most `max_words` after its head. `None` if it has to be counted as lost.
     #[inline(always)]
     pub fn slot(&mut self, max_words: usize) -> Option<Slot<'_>> {
@@ -73,11 +84,7 @@ impl Stream {
 
     pub(crate) fn push_text(&mut self, text: &[u8]) {
         let Some(mut slot) = self.slot(text.len().div_ceil(8)) else { return };
-        for bytes in text.chunks(8) {
-            let mut word = [0; 8];
-            word[..bytes.len()].copy_from_slice(bytes);
-            slot.put(u64::from_le_bytes(word));
-        }
+        slot.put_bytes(text);
         slot.publish(Kind::Text, 0, text.len() as u32);
     }
 }
@@ -102,6 +109,16 @@ impl Slot<'_> {
         if let Some(place) = self.words.get(self.length) {
             place.store(word, Relaxed);
             self.length += 1;
+        }
+    }
+
+    /// Fills the last word up with zeros.
+    #[inline(always)]
+    pub fn put_bytes(&mut self, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks();
+        words.iter().for_each(|&word| self.put(u64::from_le_bytes(word)));
+        if !rest.is_empty() {
+            self.put(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
         }
     }
 

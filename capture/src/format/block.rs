@@ -9,7 +9,7 @@
 //! | 4 | content: 0 definitions, 1 work, 2 calls |
 //! | 8 | number, rising from 1 |
 //! | 16, 24 | its records were made between these two times |
-//! | 32, 36, 40 | how many are kernels or copies, calls, and barriers or memory events |
+//! | 32, 36, 40 | how many are kernels or copies, calls, and barriers, memory events or markers |
 //! | 44 | length of the payload |
 //! | 48, 52 | checksums of the payload and of the header |
 

@@ -3,7 +3,7 @@
 //! A later definition of the same thing replaces the earlier, and repeating one changes nothing.
 
 use crate::catalog::{
-    Agent, Catalog, CodeObject, Ending, Kernel, Lifetime, Module, Process, Queue, Thread,
+    Agent, Catalog, CodeObject, Ending, Kernel, Lifetime, Module, NameId, Process, Queue, Thread,
 };
 use crate::clock::{ClockId, Sample};
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,7 @@ pub enum Definition {
         at_ns: u64,
     },
     Module(Module),
+    Name(NameId, String),
     Note(String),
     Clock(ClockId, Sample),
     Omitted(Omitted),
@@ -115,6 +116,7 @@ impl Definitions {
             }
             Definition::Module(module) if catalog.modules.contains(&module) => {}
             Definition::Module(module) => catalog.modules.push(module),
+            Definition::Name(id, text) => _ = catalog.names.insert(id, text),
             Definition::Note(note) if catalog.notes.contains(&note) => {}
             Definition::Note(note) => catalog.notes.push(note),
             Definition::Clock(clock, sample) => {
@@ -147,11 +149,21 @@ impl Definitions {
         const ALWAYS: Period = 0..=u64::MAX;
         let period = |life: Lifetime| life.from_ns..=life.until_ns.unwrap_or(u64::MAX);
         let Catalog {
-            process, agents, queues, code_objects, kernels, threads, modules, notes, ..
+            process,
+            agents,
+            queues,
+            code_objects,
+            kernels,
+            threads,
+            names,
+            modules,
+            notes,
+            ..
         } = self.catalog;
 
         let mut lasting = vec![Definition::Process(process)];
         lasting.extend(agents.into_values().map(Definition::Agent));
+        lasting.extend(names.into_iter().map(|(id, text)| Definition::Name(id, text)));
         lasting.extend(notes.into_iter().map(Definition::Note));
         // Their rest is still in the buffers. These are short enough not to be split again.
         for (&checksum, line) in &self.parts {

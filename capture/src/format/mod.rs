@@ -2,5 +2,7 @@
 
 pub mod block;
 pub mod codec;
+pub mod context;
 pub mod definition;
+pub mod marker;
 pub mod record;

@@ -8,14 +8,18 @@
 //! | Completion | status, lane | start, sequence | ticks taken, or the error |
 //! | Call, Entered | function, thread | start, correlation | ticks taken, result, arguments, stack |
 //! | Memory | operation, thread | start, correlation | ticks taken, address, bytes, queue and agent, flags |
+//! | Marker | marker kind, thread | start, correlation | ticks taken, depth and length, text |
 //! | Text | -, length in bytes | | one definition, as JSON |
 //!
 //! A submission is four words: host ticks, correlation id, sequence, and thread with lane.
+//! A dispatch or copy ends with the words of its context, if it has one.
 //! Running words change from one record to the next; the others tend to repeat under one head.
 
+pub use super::context::{MAX_CONTEXT_WORDS, context_start, graph_position};
+pub use super::marker::{MAX_MARKER_BYTES, MarkerRecord, MarkerText};
 use crate::catalog::{AgentId, KernelId, QueueId};
 use crate::clock::HostTicks;
-use crate::event::{BarrierKind, CopyKind, Direction, MemoryOperation};
+use crate::event::{BarrierKind, CopyKind, Direction, MarkerKind, MemoryOperation};
 
 pub const MAX_WORDS: usize = 4000;
 pub(crate) const MAX_RUNNING_WORDS: usize = 5;
@@ -52,6 +56,7 @@ pub enum Kind {
     Entered,
     Memory,
     Text,
+    Marker,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +67,8 @@ pub(crate) enum Status {
     Failed,
 }
 
-stored_as!(Kind { Dispatch = 1, Barrier = 2, Copy = 3, Completion = 4, Call = 5, Entered = 6, Memory = 7, Text = 8 });
+stored_as!(Kind { Dispatch = 1, Barrier = 2, Copy = 3, Completion = 4, Call = 5, Entered = 6, Memory = 7, Text = 8, Marker = 9 });
+stored_as!(MarkerKind { Mark = 0, Nested = 1, StartStop = 2, Unmatched = 3, Control = 4 });
 stored_as!(Status { DeviceTicks = 0, BootNanos = 1, Untimed = 2, Failed = 3 });
 stored_as!(BarrierKind { And = 0, Or = 1, Value = 2 });
 stored_as!(CopyKind { Async = 0, OnEngine = 1, Rect = 2, Batch = 3, Sync = 4, Fill = 5 });
@@ -77,7 +83,7 @@ impl Kind {
         match self {
             Kind::Dispatch => 5,
             Kind::Barrier | Kind::Copy => 4,
-            Kind::Completion | Kind::Call | Kind::Entered | Kind::Memory => 2,
+            Kind::Completion | Kind::Call | Kind::Entered | Kind::Memory | Kind::Marker => 2,
             Kind::Text => 0,
         }
     }
@@ -91,6 +97,10 @@ impl Head {
     #[inline(always)]
     pub const fn new(kind: Kind, words: usize, tag: u16, id: u32) -> Self {
         Self(kind.code() as u64 | (words as u64) << 4 | (tag as u64) << 16 | (id as u64) << 32)
+    }
+
+    pub(crate) const fn longer_by(self, words: usize) -> Self {
+        Self(self.0 + ((words as u64) << 4))
     }
 
     /// `None` if this cannot be the head of a record.

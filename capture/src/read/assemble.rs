@@ -1,6 +1,7 @@
 //! Turns records into events: converts their times and joins work with its completion.
 
 use super::Select;
+use super::markers::Markers;
 use crate::catalog::{AgentId, Catalog, KernelId, QueueId};
 use crate::clock::{ClockId, Converter};
 use crate::event::*;
@@ -19,6 +20,7 @@ struct Lane {
     agent: AgentId,
     /// Submitted and not complete, by sequence. The entries of a batch copy share one.
     pending: VecDeque<(u64, Work)>,
+    latest_ranges: Ranges,
 }
 
 /// Counts events and hands on those that were asked for.
@@ -67,6 +69,7 @@ pub struct Assembler<'a, F> {
     lanes: FxHashMap<LaneId, Lane>,
     /// Blocking calls that have not returned, by correlation id: head, start and words.
     entered: BTreeMap<u64, (Head, u64, Vec<u64>)>,
+    markers: Markers,
     /// About when the records now coming were made.
     pub near_ns: u64,
     outlet: Outlet<F>,
@@ -96,6 +99,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
             agent_clocks: agent_clocks.collect(),
             lanes: FxHashMap::default(),
             entered: BTreeMap::new(),
+            markers: Markers::default(),
             near_ns: 0,
             outlet: Outlet { select, counts: Counts::default(), visit },
         }
@@ -113,6 +117,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
             Kind::Completion => self.completion(head, words),
             Kind::Call | Kind::Entered => self.call(kind, head, words),
             Kind::Memory => self.memory(head, words),
+            Kind::Marker => self.marker(head, words),
             Kind::Text => Ok(()),
         }
     }
@@ -142,11 +147,12 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
             Lane {
                 agent: id.copying_agent().or_else(of_queue).unwrap_or_default(),
                 pending: VecDeque::new(),
+                latest_ranges: Ranges::default(),
             }
         });
         let agent = lane.agent;
         let (mut work, known_outcome) = match (kind, rest) {
-            (Kind::Dispatch, &[id, grid_xy, grid_z_and_workgroup, segments, ..]) => {
+            (Kind::Dispatch, &[id, grid_xy, grid_z_and_workgroup, segments, ref context @ ..]) => {
                 let ([x, y], [z, workgroup], [lds_bytes, scratch_bytes]) =
                     (halves(grid_xy), halves(grid_z_and_workgroup), halves(segments));
                 let dispatch = Dispatch {
@@ -160,6 +166,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
                     lds_bytes,
                     scratch_bytes,
                     origin,
+                    context: Context::from_words(context, &mut lane.latest_ranges),
                     outcome,
                 };
                 (Work::Dispatch(dispatch), None)
@@ -179,7 +186,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
                 };
                 (Work::Barrier(barrier), (completion_signal == 0).then_some(Outcome::Untimed))
             }
-            (Kind::Copy, &[bytes, source, destination, _, ..]) => {
+            (Kind::Copy, &[bytes, source, destination, _, ref context @ ..]) => {
                 let (Some(kind), Some(direction)) =
                     (CopyKind::from_code(tag & 15), Direction::from_code(tag >> 4))
                 else {
@@ -195,6 +202,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
                     destination,
                     bytes,
                     origin,
+                    context: Context::from_words(context, &mut lane.latest_ranges),
                     outcome,
                 };
                 // Nothing completes those timed on the host, so their sequence holds the call's status.
@@ -294,6 +302,14 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
         (self.outlet.visit)(Event::Memory(&event))
     }
 
+    fn marker(&mut self, head: Head, words: &[u64]) -> io::Result<()> {
+        let (&[start, _, taken, ..], true) = (words, self.outlet.select.markers) else {
+            return Ok(());
+        };
+        let span = self.host_span(start, taken);
+        self.markers.add(head, words, span, self.catalog, &mut self.outlet.visit)
+    }
+
     /// Yields what never finished.
     pub fn finish(mut self) -> io::Result<Counts> {
         for lane in self.lanes.into_iter().collect::<BTreeMap<_, _>>().into_values() {
@@ -304,6 +320,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
         for (head, start_ns, words) in self.entered.values() {
             (self.outlet.visit)(Event::Call(&call_event(*head, words, *start_ns, None)))?;
         }
+        self.markers.finish(self.catalog, &mut self.outlet.visit)?;
         Ok(self.outlet.counts)
     }
 }

@@ -2,6 +2,7 @@
 
 mod assemble;
 pub(crate) mod index;
+mod markers;
 mod recover;
 
 use crate::catalog::{Catalog, Ending, Process};
@@ -52,11 +53,18 @@ pub struct Select {
     pub copies: bool,
     pub calls: bool,
     pub memory: bool,
+    pub markers: bool,
 }
 
 impl Select {
-    pub const ALL: Self =
-        Self { kernels: true, barriers: true, copies: true, calls: true, memory: true };
+    pub const ALL: Self = Self {
+        kernels: true,
+        barriers: true,
+        copies: true,
+        calls: true,
+        memory: true,
+        markers: true,
+    };
 }
 
 pub struct Capture {
@@ -181,9 +189,9 @@ impl Capture {
         self.read_blocks(|content| content != Content::Definitions, select, visit)
     }
 
-    /// Streams the calls alone. With no counts to make, it skips the blocks of work.
+    /// Streams the calls and markers alone. With no counts to make, it skips the blocks of work.
     pub fn read_calls(&self, visit: impl FnMut(Event) -> io::Result<()>) -> io::Result<()> {
-        let select = Select { calls: true, ..Select::default() };
+        let select = Select { calls: true, markers: true, ..Select::default() };
         self.read_blocks(|content| content == Content::Calls, select, visit).map(drop)
     }
 
@@ -205,7 +213,7 @@ impl Capture {
                 let header = &block.header;
                 let unwanted = header.content == Content::Calls
                     && !select.calls
-                    && (!select.memory || header.others == 0)
+                    && (!(select.memory || select.markers) || header.others == 0)
                     && header.work == 0;
                 if !block.load(source, &mut payload)? {
                     let counts = assembler.counts();

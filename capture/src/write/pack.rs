@@ -45,17 +45,17 @@ impl Packer {
                     self.lines.push(b'\n');
                     continue;
                 }
-                // Its return is the next record, and says all that this one does.
-                Kind::Entered
-                    if records
-                        .peek()
-                        .is_some_and(|next| next.0 == Kind::Call && next.2[1] == words[1]) =>
+                // Its end is the next record, and says all that this one does.
+                Kind::Entered | Kind::Marker
+                    if records.peek().is_some_and(|next| {
+                        matches!(next.0, Kind::Call | Kind::Marker) && next.2[1] == words[1]
+                    }) =>
                 {
                     continue;
                 }
                 Kind::Dispatch | Kind::Copy => self.header.work += 1,
                 Kind::Call => self.header.calls += 1,
-                Kind::Barrier | Kind::Memory => self.header.others += 1,
+                Kind::Barrier | Kind::Memory | Kind::Marker => self.header.others += 1,
                 Kind::Completion | Kind::Entered => {}
             }
             self.encoder.push(kind, head, words);

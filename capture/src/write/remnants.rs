@@ -7,6 +7,7 @@ use crate::event::CopyKind;
 use crate::format::block::Content;
 use crate::format::codec::Decoder;
 use crate::format::definition::{Definition, Period};
+use crate::format::marker::OPENS;
 use crate::read::index::Block;
 use crate::record::{Head, Kind, LaneId};
 use rustc_hash::FxHashMap;
@@ -31,6 +32,7 @@ pub struct Remnants {
 enum Subject {
     Lane(LaneId),
     Thread(u32),
+    Range(u64),
 }
 
 enum Bracket {
@@ -61,6 +63,10 @@ impl Bracket {
             (Kind::Call, &[_, correlation, ..]) => {
                 Self::Closes(Subject::Thread(head.id()), correlation)
             }
+            (Kind::Marker, &[_, id, ..]) if head.tag() & OPENS != 0 => {
+                Self::Opens(Subject::Range(id), id)
+            }
+            (Kind::Marker, &[_, id, ..]) => Self::Closes(Subject::Range(id), id),
             _ => return None,
         })
     }
@@ -136,6 +142,9 @@ fn open_records(blocks: &[Block], source: &File) -> io::Result<FxHashMap<Subject
                     };
                     while open.get(first).is_some_and(|open| open.number == number) {
                         spare.extend(open.remove(first).map(|open| open.record));
+                    }
+                    if matches!(subject, Subject::Range(_)) {
+                        subjects.remove(&subject);
                     }
                 }
                 None => {}

@@ -30,6 +30,17 @@ pub enum Domain {
     AmdExt,
     Image,
     Finalizer,
+    Hip,
+    /// The calls that hipcc puts around a `<<<...>>>` launch.
+    HipCompiler,
+    Rccl,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Library {
+    Hsa,
+    Hip,
+    Rccl,
 }
 
 impl Domain {
@@ -40,6 +51,17 @@ impl Domain {
             Self::AmdExt => "HSA_AMD_EXT_API",
             Self::Image => "HSA_IMAGE_EXT_API",
             Self::Finalizer => "HSA_FINALIZE_EXT_API",
+            Self::Hip => "HIP_RUNTIME_API_EXT",
+            Self::HipCompiler => "HIP_COMPILER_API_EXT",
+            Self::Rccl => "RCCL_API",
+        }
+    }
+
+    pub const fn library(self) -> Library {
+        match self {
+            Self::Core | Self::AmdExt | Self::Image | Self::Finalizer => Library::Hsa,
+            Self::Hip | Self::HipCompiler => Library::Hip,
+            Self::Rccl => Library::Rccl,
         }
     }
 }

@@ -119,7 +119,7 @@ impl Sink for WorkTables<'_> {
                 _ => self.unfinished.barrier(barrier),
             },
             Event::Memory(event) => self.memory(event),
-            Event::Call(_) => Ok(()),
+            Event::Call(_) | Event::Marker(_) => Ok(()),
         }
     }
 }

@@ -102,6 +102,7 @@ pub fn dispatch(id: u64, kernel: u32, origin: Origin, outcome: Outcome) -> Dispa
         lds_bytes: 700,
         scratch_bytes: 8,
         origin,
+        context: Default::default(),
         outcome,
     }
 }
@@ -130,6 +131,7 @@ pub fn upload(bytes: u64, origin: Origin, outcome: Outcome) -> MemoryCopy {
         destination: 0x7f00_0010_0000,
         bytes,
         origin,
+        context: Default::default(),
         outcome,
     }
 }
