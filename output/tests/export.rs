@@ -1,10 +1,13 @@
 mod common;
 
 use common::*;
+use hsatrace_capture::Definition;
+use hsatrace_capture::catalog::{Queue, QueueId};
 use hsatrace_capture::event::*;
 use hsatrace_config::EXPORT_SUFFIXES;
 use hsatrace_config::Format::{Chrome, Csv};
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -117,6 +120,31 @@ fn a_capture_large_enough_for_threads_is_exported_whole() {
     let events = timeline(&folder.path().join("app_trace.json"));
     let count = |phase: &str| events.iter().filter(|event| event["ph"] == phase).count();
     assert_eq!(["X", "s", "f"].map(count), [2 * LAUNCHES, LAUNCHES, LAUNCHES]);
+}
+
+#[test]
+fn tracks_sort_by_queue_whatever_ran_first_and_no_two_share_an_id() {
+    let folder = tempfile::tempdir().unwrap();
+    let capture = folder.path().join("app_capture.htr");
+    let mut builder = builder(&capture, "run", &["a"]);
+    let gpu = dispatch(1, 1, origin(1, 0), timed(1, 2)).agent;
+    builder.define(Definition::Queue(Queue { id: QueueId(2), agent: gpu, ..Queue::default() }));
+    builder.add(Event::Copy(&upload(1, origin(1, 0), timed(1, 2))));
+    for (id, queue) in (1..).zip([2].into_iter().chain([1; 300])) {
+        let side_by_side = dispatch(id, 1, origin(1, 0), timed(1, 2));
+        builder.add(Event::Dispatch(&Dispatch { queue: QueueId(queue), ..side_by_side }));
+    }
+    builder.finish().unwrap();
+
+    let events = timeline(&export(&capture, &[Chrome], None)[0]);
+
+    let named = events.iter().filter(|event| event["name"] == "thread_name");
+    let tracks: BTreeMap<_, _> = named
+        .map(|event| (event["tid"].as_u64(), event["args"]["name"].as_str().unwrap()))
+        .collect();
+    assert_eq!(tracks.len(), 302);
+    let first_lanes: Vec<_> = tracks.into_values().filter(|name| !name.contains("lane")).collect();
+    assert_eq!(first_lanes, ["Queue 1", "Queue 2", "Copies host to device"]);
 }
 
 fn one_kernel(path: &Path, run: &str, outcome: Outcome) {

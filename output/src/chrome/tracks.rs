@@ -12,9 +12,12 @@ use std::collections::BTreeSet;
 
 /// Above every id that Linux gives out.
 const FIRST_PID: u32 = 5_000_000;
-const FIRST_TID: u32 = 6_000_000;
+/// Thread ids for the rows of queues, for the other rows, and for lanes that fit neither range.
+const QUEUE_TIDS: u32 = 10_000_000;
+const OTHER_TIDS: u32 = 1_000_000_000;
+const SPARE_TIDS: u32 = 1_100_000_000;
+const TIDS_PER_ROW: u64 = 100;
 
-/// In the order in which they are shown.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Row {
     Kernels(QueueId),
@@ -25,6 +28,21 @@ pub enum Row {
 }
 
 impl Row {
+    /// Perfetto ignores `thread_sort_index` and orders tracks by thread id.
+    fn ordered_tid(self, agent: AgentId, lane: usize) -> Option<u32> {
+        let of_queue = |queue: QueueId, row| (QUEUE_TIDS..OTHER_TIDS, 2 * u64::from(queue.0) + row);
+        let of_agent = |row| (OTHER_TIDS..SPARE_TIDS, 10 * u64::from(agent.0) + row);
+        let (range, row) = match self {
+            Row::Kernels(queue) => of_queue(queue, 0),
+            Row::Barriers(queue) => of_queue(queue, 1),
+            Row::Copies(direction) => of_agent(direction as u64),
+            Row::Fills => of_agent(4),
+            Row::WithoutTimes => of_agent(5),
+        };
+        let tid = u32::try_from(u64::from(range.start) + row * TIDS_PER_ROW + lane as u64).ok();
+        tid.filter(|tid| range.contains(tid) && (lane as u64) < TIDS_PER_ROW)
+    }
+
     fn name(self) -> String {
         match self {
             Row::Kernels(queue) => format!("Queue {}", queue.0),
@@ -49,23 +67,26 @@ struct RowLanes {
 #[derive(Default)]
 pub struct Tracks {
     rows: FxHashMap<(AgentId, Row), RowLanes>,
-    lane_count: u32,
+    spare_tids: u32,
 }
 
 impl Tracks {
     /// The formatted [`Track`] of a lane that is free during `span`. Instants need no room.
     #[inline]
-    pub fn place(&mut self, agent: AgentId, row: Row, span: Option<Span>) -> &[u8] {
-        let row = self.rows.entry((agent, row)).or_default();
+    pub fn place(&mut self, agent: AgentId, kind: Row, span: Option<Span>) -> &[u8] {
+        let row = self.rows.entry((agent, kind)).or_default();
         // An empty slice needs its moment to itself, or a viewer nests it in its neighbour.
         let lane = span.map_or(0, |Span { start_ns, end_ns }| {
             row.lanes.place(start_ns..end_ns.max(start_ns.saturating_add(1)))
         });
         if lane == row.tracks.len() {
-            let (tid, mut text) = (FIRST_TID + self.lane_count, Vec::new());
+            let tid = kind.ordered_tid(agent, lane).unwrap_or_else(|| {
+                self.spare_tids += 1;
+                SPARE_TIDS + self.spare_tids
+            });
+            let mut text = Vec::new();
             put!(&mut text, Track { pid: pid(agent), tid });
             row.tracks.push((tid, text));
-            self.lane_count += 1;
         }
         &row.tracks[lane].1
     }
@@ -73,16 +94,14 @@ impl Tracks {
     pub fn describe(&self, catalog: &Catalog, events: &mut Events) {
         let mut rows: Vec<_> = self.rows.iter().collect();
         rows.sort_by_key(|&(key, _)| key);
-        let mut order = 0;
         for &(&(agent, row), lanes) in &rows {
             for (lane, &(tid, _)) in lanes.tracks.iter().enumerate() {
                 let name = match lane {
                     0 => row.name(),
                     _ => format!("{} (lane {})", row.name(), lane + 1),
                 };
-                order += 1;
                 events.metadata("thread_name", pid(agent), tid, json!({"name": name}));
-                events.metadata("thread_sort_index", pid(agent), tid, json!({"sort_index": order}));
+                events.metadata("thread_sort_index", pid(agent), tid, json!({"sort_index": tid}));
             }
         }
         for agent in rows.iter().map(|((agent, _), _)| *agent).collect::<BTreeSet<_>>() {
