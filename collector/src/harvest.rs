@@ -1,11 +1,12 @@
 //! Finds the finished work of a lane, in any order, records its end and passes it on.
 
 use crate::lane::{Identity, Pending};
+use crate::outside::{Signal, Stream};
 use crate::watch::{Finished, ForwardedCopy};
 use crate::{Collector, pool};
+use hsatrace_capture::Class;
 use hsatrace_capture::record::Completion;
-use hsatrace_capture::{Class, Stream};
-use hsatrace_hsa::signal::{Signal, Stamps};
+use hsatrace_hsa::signal::Stamps;
 use std::collections::VecDeque;
 
 /// Work starts in order, so a scan stops after this many unfinished operations in a row. The
@@ -85,6 +86,8 @@ impl Harvest {
             through = found;
         }
         let mut ended = std::mem::take(&mut self.ended);
+        // A second scan finds earlier work, whose completion must not be forwarded last.
+        ended.sort_unstable_by_key(|(pending, _)| pending.sequence);
         for (pending, finished) in ended.drain(..) {
             self.pass_on(&pending, Some(finished));
         }

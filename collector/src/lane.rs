@@ -4,15 +4,13 @@
 //! order harvest, submit, signal shard.
 
 use crate::harvest::Harvest;
+use crate::outside::{AtomicBool, Mutex, MutexGuard, Signal, Stream};
 use crate::watch::{Decision, Operation, Ticket};
 use crate::{Collector, GpuClock};
+use hsatrace_capture::Class;
 use hsatrace_capture::catalog::AgentId;
 use hsatrace_capture::record::LaneId;
-use hsatrace_capture::{Class, Stream};
-use hsatrace_hsa::signal::Signal;
-use parking_lot::{Mutex, MutexGuard};
 use std::cell::UnsafeCell;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// What the collector needs of the queue behind a lane.

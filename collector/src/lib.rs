@@ -3,6 +3,9 @@
 mod harvest;
 pub mod host_clock;
 mod lane;
+#[cfg(test)]
+mod model;
+mod outside;
 mod pool;
 mod samples;
 mod thread;
@@ -14,8 +17,7 @@ pub use thread::spawn;
 pub use watch::{ForwardedCopy, Operation};
 
 use hsatrace_capture::Buffers;
-use parking_lot::Mutex;
-use std::sync::atomic::AtomicBool;
+use outside::{AtomicBool, Mutex};
 use std::sync::atomic::Ordering::Relaxed;
 use watch::Swapped;
 

@@ -1,8 +1,6 @@
 //! Signals that raise no interrupt, lent to packets and copies. A free one has value 1 and no stamps.
 
-use hsatrace_hsa::runtime::RUNTIME;
-use hsatrace_hsa::signal::Signal;
-use parking_lot::Mutex;
+use crate::outside::{Mutex, RUNTIME, Signal};
 
 /// Lanes take and return this many at once, so that the pool's lock is not taken for each event.
 pub const BATCH: usize = 32;

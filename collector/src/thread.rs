@@ -2,16 +2,15 @@
 //! for a completion to be forwarded, and not at all when idle.
 
 use crate::Collector;
-use parking_lot::{Condvar, Mutex};
+use crate::outside::{AtomicBool, AtomicU8, Condvar, Instant, Mutex};
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const SWEEP_PERIOD: Duration = Duration::from_millis(1);
 /// A lane stays busy this long after its last work, so that a steady launcher never has to wake us.
-const QUIET_SWEEPS: u32 = 16;
+const QUIET_SWEEPS: u32 = if cfg!(test) { 1 } else { 16 };
 const SPIN: Duration = Duration::from_micros(20);
 
 const AWAKE: u8 = 0;
@@ -99,7 +98,7 @@ impl Collector {
         }
     }
 
-    fn run(&self) {
+    pub(crate) fn run(&self) {
         // The default slack of 50 µs would be added to every forwarded completion.
         // SAFETY: this option takes a plain number.
         unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000) };

@@ -5,14 +5,12 @@
 //! A program's signal is touched only under its shard's lock, which `forget` takes before the signal is freed.
 
 use crate::lane::Lane;
-use hsatrace_hsa::runtime::RUNTIME;
-use hsatrace_hsa::signal::{Signal, Stamps};
-use parking_lot::Mutex;
+use crate::outside::{AtomicUsize, Mutex, RUNTIME, Signal};
+use hsatrace_hsa::signal::Stamps;
 use rustc_hash::FxHashMap;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-const SHARDS: usize = 128;
+const SHARDS: usize = if cfg!(test) { 2 } else { 128 };
 
 /// What an operation is, as far as its signal is concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,11 +49,16 @@ struct Kept {
     sdma_before: Option<Stamps>,
     /// A value below this one is the engine's doing.
     value_before: i64,
+    /// Saved when a forwarded completion was about to change the signal.
+    ended: Option<Finished>,
 }
 
 impl Kept {
     /// The program can raise the value at any time, so new stamps count as the end too.
     fn finished(&self, signal: Signal) -> Option<Finished> {
+        if self.ended.is_some() {
+            return self.ended;
+        }
         let value = signal.value();
         let dropped = value < self.value_before;
         let new = |now: Stamps, before: Stamps| {
@@ -193,8 +196,15 @@ impl Watches {
             {
                 let sdma_before = operation.is_copy().then(|| signal.sdma_stamps());
                 let packet_before = signal.packet_stamps();
-                entry.kept =
-                    Some(Kept { ticket, lane, sequence, packet_before, sdma_before, value_before });
+                entry.kept = Some(Kept {
+                    ticket,
+                    lane,
+                    sequence,
+                    packet_before,
+                    sdma_before,
+                    value_before,
+                    ended: None,
+                });
                 entry.forwarded_copy = entry.forwarded_copy.filter(|_| !operation.is_copy());
                 return Decision::Keep(ticket);
             }
@@ -247,8 +257,11 @@ impl Watches {
             entry.swapped =
                 entry.swapped.and_then(|(place, count)| (count > 1).then_some((place, count - 1)));
             let Some(finished) = finished else { return };
-            entry.claim(&mut entries.claimed);
-            match (&mut entry.kept, copy) {
+            // It stays in the entry, so that a thread that sees the signal complete waits for its record.
+            if let Some(kept) = &mut entry.kept {
+                kept.ended = kept.finished(entry.signal);
+            }
+            match (entry.kept.as_mut().filter(|kept| kept.ended.is_none()), copy) {
                 // That one ends later, so its stamps are those the program would have read.
                 (Some(kept), _) => kept.value_before = kept.value_before.saturating_sub(1),
                 (None, None) => entry.signal.set_packet_stamps(finished.stamps),

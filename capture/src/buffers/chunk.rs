@@ -1,9 +1,6 @@
 //! One buffer: a header and then records, all as 64-bit words. One thread fills it while the writer
 //! reads behind it.
 
-#[cfg(loom)]
-pub use loom::sync::atomic::AtomicU64;
-#[cfg(not(loom))]
 pub use std::sync::atomic::AtomicU64;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

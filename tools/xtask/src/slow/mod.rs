@@ -1,5 +1,6 @@
 //! Checks that take too long for every commit. To add one, give it a row in `CHECKS`.
 
+mod fuzz;
 mod install;
 
 use std::time::Instant;
@@ -7,6 +8,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use clap::builder::PossibleValue;
 
+use crate::shell::{Run, command};
 use crate::test;
 
 struct Check {
@@ -16,6 +18,25 @@ struct Check {
 }
 
 const CHECKS: &[Check] = &[
+    Check {
+        name: "fuzz-parsers",
+        about: "Ten minutes of fuzzing find no fault in the parsers of settings and filters",
+        run: || fuzz::run("parsers"),
+    },
+    Check {
+        name: "fuzz-reader",
+        about: "Ten minutes of fuzzing find no fault in the capture reader",
+        run: || fuzz::run("reader"),
+    },
+    Check {
+        name: "loom",
+        about: "The buffers and the signal hand-over hold under more preemptions than the tests try",
+        run: || {
+            command("cargo test --locked --lib -p hsatrace-capture -p hsatrace-collector model::")
+                .env("LOOM_MAX_PREEMPTIONS", "4")
+                .run()
+        },
+    },
     Check {
         name: "install",
         about: "`cargo install --git` of the last commit traces the example with the checkout gone",
