@@ -23,7 +23,7 @@ pub(crate) struct Harvest {
     arrivals: Vec<Pending>,
     /// Recorded, and waiting for the program's signal to be released or completed.
     ended: Vec<(Pending, Finished)>,
-    freed: Vec<Signal>,
+    pub freed: Vec<Signal>,
     /// How many in flight wait for us to forward their completion.
     pub swapped: usize,
     /// Whether anything arrived or ended since the collector last cleared this.
@@ -190,6 +190,8 @@ impl Harvest {
             self.record(&pending, Finished { stamps: Stamps::default(), error: status.into() });
         }
         self.pass_on(&pending, None);
+        // A batch can be refused with part of it under way, so its signal is never lent again.
+        self.freed.pop_if(|_| pending.pooled.is_some());
     }
 
     pub fn abandon_rest(&mut self) {

@@ -11,7 +11,7 @@ use hsatrace_capture::Class;
 use hsatrace_capture::catalog::AgentId;
 use hsatrace_capture::record::LaneId;
 use std::cell::UnsafeCell;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// What the collector needs of the queue behind a lane.
 pub trait Owner: Sync {
@@ -57,6 +57,8 @@ pub struct Lane {
     pub(crate) collector: &'static Collector,
     /// Set by submitters, and cleared by the collector after a while without work.
     pub(crate) busy: AtomicBool,
+    /// The next submitter harvests first, which bounds the pool when the collector gets no CPU.
+    is_behind: AtomicBool,
     submit: Apart<Mutex<Submit>>,
     harvest: Apart<Mutex<Harvest>>,
 }
@@ -72,7 +74,13 @@ impl Lane {
             copies: 0,
         };
         let harvest = Apart(Mutex::new(Harvest::new(collector)));
-        Self { collector, busy: AtomicBool::new(false), submit: Apart(Mutex::new(submit)), harvest }
+        Self {
+            collector,
+            busy: AtomicBool::new(false),
+            is_behind: AtomicBool::new(false),
+            submit: Apart(Mutex::new(submit)),
+            harvest,
+        }
     }
 
     /// Starts a use of the lane. It must be new or closed.
@@ -92,7 +100,16 @@ impl Lane {
 
     #[inline]
     pub fn submit(&'static self) -> Submitting {
+        if self.is_behind.load(Relaxed) {
+            self.help();
+        }
         Submitting { lane: self, state: self.submit.0.lock() }
+    }
+
+    #[cold]
+    fn help(&self) {
+        self.is_behind.store(false, Relaxed);
+        self.harvest(0);
     }
 
     /// Locks the harvesting side, with everything submitted so far handed over to it.
@@ -120,6 +137,14 @@ impl Lane {
         let mut submit = self.submit.0.lock();
         submit.records.release();
         self.collector.pool.give(&mut submit.spare);
+    }
+
+    /// Gives the pool every signal that no unfinished work has.
+    pub(crate) fn return_signals(&self) {
+        let mut harvest = self.harvester();
+        harvest.collect(u64::MAX);
+        self.collector.pool.give(&mut harvest.freed);
+        self.collector.pool.give(&mut self.submit.0.lock().spare);
     }
 
     /// Lets the collector forget the lane, unless work has just arrived.
@@ -178,8 +203,8 @@ impl Submitting {
 
     #[inline]
     fn pooled(&mut self) -> Option<Signal> {
-        if self.state.spare.is_empty() {
-            self.lane.collector.pool.take(&mut self.state.spare);
+        if self.state.spare.is_empty() && self.lane.collector.pool.take(&mut self.state.spare) {
+            self.lane.is_behind.store(true, Relaxed);
         }
         self.state.spare.pop()
     }

@@ -110,6 +110,12 @@ impl Collector {
         self.exiting.load(Relaxed)
     }
 
+    /// Destroys the pool's idle signals. It grows again on demand.
+    pub fn shed_signals(&self) {
+        self.each_lane(Lane::return_signals);
+        self.pool.destroy_free();
+    }
+
     /// Call before the runtime frees its signals. `start` makes the collector usable again.
     pub fn shut_down(&self) {
         self.stop_thread();

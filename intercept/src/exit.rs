@@ -1,11 +1,15 @@
-//! The ends of a process that run code: `exit`, and `fork` as seen from the child.
+//! The ends of a process that run code: `hsa_shut_down`, `exit`, and `fork` as seen from the child.
 
-use crate::failure::guard;
+use crate::failure::{guard, say};
+use crate::hook::{Hooks, forward, hooks};
 use crate::tracer::{self, tracer};
 use crate::{gate, thread};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Once;
+use std::time::Duration;
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 unsafe extern "C" {
     fn __cxa_atexit(
@@ -18,6 +22,20 @@ unsafe extern "C" {
 fn at_exit(handler: extern "C" fn(*mut c_void)) -> bool {
     // SAFETY: the library is never unloaded. With no owner, the handler does not run with its destructors.
     unsafe { __cxa_atexit(handler, null_mut(), null_mut()) == 0 }
+}
+
+pub fn hooks() -> Hooks {
+    hooks! { shut_down: HSA_SHUT_DOWN; }
+}
+
+/// By `OnUnload`, ROCr 7.2 refuses to destroy signals. Nothing says which call is the last.
+unsafe extern "C-unwind" fn shut_down<const ID: u16>() -> u64 {
+    // A ring can still hold pooled signals that its producer hands us again.
+    if let Some(tracer) = tracer().filter(|tracer| tracer.queues.is_empty()) {
+        guard(|| tracer.collector.shed_signals());
+    }
+    // SAFETY: the function takes no argument, and ignores this one.
+    unsafe { forward(ID, [0]) }
 }
 
 pub fn register() {
@@ -35,8 +53,54 @@ extern "C" fn in_child() {
     thread::abandon();
 }
 
+/// Call on the main thread, which gets most signals. Its thread-locals end only in `exit`, and
+/// before any exit handler of the program.
+pub fn watch_main_thread() {
+    struct Watch;
+    impl Drop for Watch {
+        fn drop(&mut self) {
+            guard(leave_if_interrupted);
+        }
+    }
+    thread_local!(static WATCH: Watch = const { Watch });
+    let _ = WATCH.try_with(|_| ());
+}
+
+/// A signal handler that calls `exit` may have interrupted this thread while it held one of our
+/// locks. Then the hooks must only forward, and the capture is left as a kill would leave it.
+fn leave_if_interrupted() {
+    let Some(tracer) = tracer().filter(|_| may_be_in_a_signal_handler()) else { return };
+    let (caught_up, outcome) = crossbeam_channel::bounded::<()>(0);
+    let _ = hsatrace_collector::spawn("hsatrace-exit", move || {
+        guard(|| tracer.catch_up());
+        drop(caught_up);
+    });
+    if outcome.recv_timeout(LOCK_PATIENCE).is_err_and(|cause| cause.is_timeout()) {
+        gate::close_for_good();
+        tracer::abandon();
+        tracer.collector.note_exit();
+        if !tracer.has_launcher {
+            let command = hsatrace_output::summary::export_command(&tracer.capture);
+            say(format!(
+                "a signal handler exited in the middle of an HSA call; to export, run: {command}"
+            ));
+        }
+    }
+}
+
+/// A handler runs with its own signal blocked.
+fn may_be_in_a_signal_handler() -> bool {
+    // SAFETY: an all-zero set is valid, and without a new mask the call only reads the old one.
+    unsafe {
+        let mut blocked = std::mem::zeroed();
+        libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
+        (1..=libc::SIGRTMAX()).any(|signal| libc::sigismember(&blocked, signal) == 1)
+    }
+}
+
 /// The runtime is still whole, and a destructor may yet crash.
 extern "C" fn before_destructors(_: *mut c_void) {
+    guard(leave_if_interrupted);
     if let Some(tracer) = tracer() {
         tracer.collector.note_exit();
         guard(|| tracer.catch_up());

@@ -3,12 +3,13 @@
 //! Every hook is generic over its function's id, and takes and returns whole registers. Its caller
 //! vouches for the arguments as it would to the runtime: that is the invariant of each `unsafe` hook.
 
-use crate::{calls, code_objects, copies, memory, queues, signals};
+use crate::{calls, code_objects, copies, exit, memory, queues, signals};
 use hsatrace_config::Settings;
-use hsatrace_hsa::api::{FunctionId, function};
+use hsatrace_hsa::api::{FunctionId, function, id};
 use hsatrace_hsa::runtime::{Entries, RUNTIME, SUCCESS};
 use hsatrace_hsa::tables::Tables;
-use std::sync::atomic::Ordering::Release;
+use std::ffi::CStr;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 /// Where each wrapper goes on to: a hook, or the entry that we found.
 pub static NEXT: Entries = Entries::new();
@@ -52,11 +53,28 @@ pub unsafe fn array<'a, T>(address: u64, length: u64) -> &'a [T] {
     }
 }
 
+/// Whether this library was loaded before from another folder. Two would take each other's signals.
+pub fn has_another_copy(tables: &Tables) -> bool {
+    let file_name = |code: usize| {
+        // SAFETY: `dladdr` accepts any address, and the name lasts while its library is loaded.
+        unsafe {
+            let mut found = std::mem::zeroed::<libc::Dl_info>();
+            (libc::dladdr(code as _, &mut found) != 0)
+                .then(|| CStr::from_ptr(found.dli_fname).to_bytes().rsplit(|&b| b == b'/').next())?
+        }
+    };
+    // Other tools seldom wrap this one.
+    let slot = tables.slot(id::HSA_QUEUE_CAS_WRITE_INDEX_RELAXED);
+    slot.is_some_and(|slot| {
+        file_name(slot.load(Relaxed)) == file_name(install as *const () as usize)
+    })
+}
+
 /// `RUNTIME` must already hold the entries of `tables`.
 pub fn install(tables: &Tables, settings: &Settings) {
     let set = |id, entry| tables.slot(id).map(|slot| slot.store(entry, Release));
     let mut hooks = vec![queues::hooks(), signals::hooks(), copies::hooks(), code_objects::hooks()];
-    hooks.push(memory::hooks(settings.trace.memory));
+    hooks.extend([memory::hooks(settings.trace.memory), exit::hooks()]);
     for (id, hook) in hooks.concat() {
         set(id, hook);
     }

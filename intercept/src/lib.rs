@@ -36,6 +36,7 @@ pub unsafe extern "C" fn on_load(root: *mut c_void) -> bool {
     failure::report_panics();
     // SAFETY: the caller vouches for the table, and no slot is used after this call.
     guard(|| match unsafe { Tables::new(root) } {
+        Ok(tables) if hook::has_another_copy(&tables) => {}
         Ok(tables) => {
             if let Some(tracer) = tracer().or_else(Tracer::start) {
                 tracer.attach(&tables);

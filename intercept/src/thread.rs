@@ -77,6 +77,9 @@ fn begin() -> Option<&'static Thread> {
             buffers,
         }));
         CURRENT.set(thread);
+        if id == std::process::id() {
+            crate::exit::watch_main_thread();
+        }
         if let Some(key) = *KEY {
             // SAFETY: the key exists. The value only has to be other than null.
             unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };

@@ -17,6 +17,7 @@ use hsatrace_collector::{Collector, HostClock, host_clock};
 use hsatrace_config::{Claim, Job, Settings};
 use hsatrace_hsa::runtime::RUNTIME;
 use hsatrace_hsa::tables::Tables;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::SystemTime;
@@ -33,13 +34,15 @@ pub fn tracer() -> Option<&'static Tracer> {
     unsafe { TRACER.load(Acquire).as_ref() }
 }
 
-/// For a forked child, which has neither the parent's threads nor its buffers.
+/// For a forked child, which has neither the parent's threads nor its buffers, and for an exit that
+/// cannot take our locks.
 pub fn abandon() {
     TRACER.store(std::ptr::null_mut(), Release);
 }
 
 pub struct Tracer {
     pub settings: Settings,
+    pub capture: PathBuf,
     pub has_launcher: bool,
     /// The runtime was told to let the destination, not the source, carry out a copy.
     pub reverses_copies: bool,
@@ -87,6 +90,7 @@ impl Tracer {
         let buffers = writer.buffers();
         host_clock::choose();
         let tracer: &'static Self = Box::leak(Box::new(Self {
+            capture: path,
             has_launcher: launcher.is_some(),
             reverses_copies: std::env::var_os("HSA_REV_COPY_DIR").is_some_and(|value| value == "1"),
             buffers,

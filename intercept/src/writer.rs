@@ -79,7 +79,8 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Li
         let are_chores_due = now >= chores_at;
         if are_chores_due {
             chores_at = now + CHORE_PERIOD;
-            tracer.queues.audit(tracer);
+            // Once the tracer is abandoned, queues vanish without notice.
+            crate::tracer::tracer().inspect(|tracer| tracer.queues.audit(tracer));
         }
         if are_chores_due || now >= sample_at {
             // Often at first: if the process dies, the rate so far must do for its last records.
@@ -110,7 +111,8 @@ fn carry_out(command: Command, tracer: &Tracer, writer: &mut Writer) -> Reply {
         Command::Pause => tracer.schedule.set_paused(true),
         Command::Resume => tracer.schedule.set_paused(false),
         Command::Status => {
-            tracer.queues.audit(tracer);
+            // Once the tracer is abandoned, queues vanish without notice.
+            crate::tracer::tracer().inspect(|tracer| tracer.queues.audit(tracer));
             writer.flush();
             reply.progress = Some(writer.progress());
             reply.error = writer.failure().map(|cause| format!("records were lost: {cause}"))

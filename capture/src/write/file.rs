@@ -55,7 +55,8 @@ impl CaptureFile {
         let metadata = match self.ours(&self.file) {
             Some(metadata) => metadata,
             None => {
-                let file = OpenOptions::new().write(true).open(&self.path)?;
+                // A copy is never descriptor 0, 1 or 2, to which the program may still print.
+                let file = OpenOptions::new().write(true).open(&self.path)?.try_clone()?;
                 let metadata = self.ours(&file).ok_or_else(removed)?;
                 self.file = ManuallyDrop::new(file);
                 metadata

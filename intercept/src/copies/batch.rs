@@ -1,12 +1,17 @@
 //! `hsa_amd_memory_async_batch_copy`, which is newer than any ROCm that the tests can install.
 
 use super::follow::{End, Followed, Request};
-use crate::hook::{array, forward};
+use crate::hook::{array, forward, is_success};
+use crate::tracer::tracer;
+use hsatrace_capture::Tally;
 use hsatrace_capture::event::CopyKind;
 
 const VERSION: u16 = 1;
 const BROADCAST: u16 = 1;
-const LAST_KIND: u16 = 5;
+const SWAP: u16 = 2;
+const INDIRECT_SOURCE: u16 = 3;
+const INDIRECT_DESTINATION: u16 = 4;
+const INDIRECT_BOTH: u16 = 5;
 
 /// `hsa_amd_memory_copy_op_t`. With `entries`, some fields point to arrays of that length.
 #[derive(Clone, Copy)]
@@ -22,7 +27,9 @@ struct Operation {
     destination_agent: u64,
     destination: u64,
     bytes: u64,
-    rest: [u64; 9],
+    /// What a single swap moves the other way.
+    bytes_back: u64,
+    rest: [u64; 8],
 }
 
 const _: () = assert!(size_of::<Operation>() == 128);
@@ -36,17 +43,39 @@ impl Operation {
             true => unsafe { array(word, self.entries.into()) }.get(index).copied().unwrap_or(0),
             false => word,
         };
-        let varies = self.kind != BROADCAST;
-        let request = |index| Request {
-            kind: CopyKind::Batch,
-            source: End { address: field(self.source, varies, index), agent: self.source_agent },
-            destination: End {
-                address: field(self.destination, true, index),
-                agent: field(self.destination_agent, true, index),
-            },
-            bytes: field(self.bytes, varies, index),
+        // Only the engine reads the address behind an indirect one, so the named agent must do.
+        let unless_indirect = |kind, address| {
+            if self.kind == kind || self.kind == INDIRECT_BOTH { 0 } else { address }
         };
-        (0..self.entries.max(1).into()).map(request).collect()
+        let varies = self.kind != BROADCAST;
+        let mut requests = Vec::new();
+        for index in 0..self.entries.max(1).into() {
+            let source = End {
+                address: unless_indirect(INDIRECT_SOURCE, field(self.source, varies, index)),
+                agent: self.source_agent,
+            };
+            let destination = End {
+                address: unless_indirect(
+                    INDIRECT_DESTINATION,
+                    field(self.destination, true, index),
+                ),
+                agent: field(self.destination_agent, true, index),
+            };
+            let (kind, bytes) = (CopyKind::Batch, field(self.bytes, varies, index));
+            let request =
+                Request { kind, source, destination, bytes, is_reversible: self.entries == 0 };
+            requests.push(request);
+            if self.kind == SWAP {
+                let bytes = if self.entries == 0 { self.bytes_back } else { bytes };
+                requests.push(Request {
+                    source: destination,
+                    destination: source,
+                    bytes,
+                    ..request
+                });
+            }
+        }
+        requests
     }
 }
 
@@ -59,13 +88,14 @@ pub unsafe extern "C-unwind" fn batch<const ID: u16>(
     // SAFETY: the program vouches for its arguments. Another version may have another size, so the
     // first operation's is checked before any other is read.
     unsafe {
-        let is_known = |op: &Operation| op.version == VERSION && op.kind <= LAST_KIND;
+        let is_known = |op: &Operation| op.version == VERSION && op.kind <= INDIRECT_BOTH;
         let first_version = array::<u16>(list, u64::from(count as u32 != 0)).first();
         if first_version != Some(&VERSION) || !array(list, count).iter().all(is_known) {
-            if let Some(tracer) = crate::tracer::tracer() {
-                tracer.buffers.count(hsatrace_capture::Tally::Unseen, (count as u32).into());
+            let status = forward(ID, [list, count, waits, wait_on]);
+            if let Some(tracer) = tracer().filter(|_| is_success(status)) {
+                tracer.buffers.count(Tally::Unseen, (count as u32).into());
             }
-            return forward(ID, [list, count, waits, wait_on]);
+            return status;
         }
         let mut operations = array::<Operation>(list, count).to_vec();
         let follow = |op: &mut Operation| {

@@ -25,6 +25,8 @@ pub struct Request {
     pub source: End,
     pub destination: End,
     pub bytes: u64,
+    /// Whether `HSA_REV_COPY_DIR` applies to it.
+    pub is_reversible: bool,
 }
 
 impl Request {
@@ -56,7 +58,7 @@ impl Request {
     fn engine(&self, tracer: &'static Tracer) -> Option<&'static Agent> {
         let mut named =
             [self.source.agent, self.destination.agent].map(|agent| tracer.agents.find(agent));
-        if tracer.reverses_copies && self.kind != CopyKind::Rect {
+        if tracer.reverses_copies && self.is_reversible {
             named.reverse();
         }
         named[0].filter(|source| source.is_gpu()).or(named[1]).or(tracer.agents.host())

@@ -97,7 +97,7 @@ unsafe fn asynchronous<const N: usize>(
 fn linear_request(kind: CopyKind, args: &[u64]) -> Request {
     let (destination, source) =
         (End { address: args[0], agent: args[1] }, End { address: args[2], agent: args[3] });
-    Request { kind, source, destination, bytes: args[4] }
+    Request { kind, source, destination, bytes: args[4], is_reversible: true }
 }
 
 unsafe extern "C-unwind" fn linear<const ID: u16>(
@@ -170,6 +170,7 @@ unsafe extern "C-unwind" fn rectangle<const ID: u16>(
             source: End { address: corner(from, from_offset), agent: agent_unless(FROM_HOST) },
             destination: End { address: corner(to, to_offset), agent: agent_unless(TO_HOST) },
             bytes: sides.reduce(u64::saturating_mul).unwrap_or(0),
+            is_reversible: false,
         };
         asynchronous(ID, args, 9, request)
     }

@@ -1,6 +1,8 @@
 //! The queue functions: creation, destruction and the write index.
 
+use super::proxy::HSA_AMD_QUEUE_CREATE;
 use super::queue::{Mode, Queue};
+use crate::agents::Agent;
 use crate::failure::guard;
 use crate::hook::{Hooks, forward, hooks, is_success};
 use crate::tracer::{Tracer, tracer};
@@ -10,6 +12,7 @@ use hsatrace_hsa::queue::{QueueHandle, TYPE_COOPERATIVE};
 pub fn hooks() -> Hooks {
     hooks! {
         create: HSA_QUEUE_CREATE HSA_AMD_QUEUE_INTERCEPT_CREATE;
+        create_several: HSA_AMD_QUEUE_CREATE;
         destroy: HSA_QUEUE_DESTROY;
         set_profiling: HSA_AMD_PROFILING_SET_PROFILER_ENABLED;
         load_index: HSA_QUEUE_LOAD_WRITE_INDEX_RELAXED HSA_QUEUE_LOAD_WRITE_INDEX_SCACQUIRE;
@@ -32,12 +35,9 @@ unsafe extern "C-unwind" fn create<const ID: u16>(
     place: u64,
 ) -> u64 {
     let args = [agent, slots, kind, on_error, data, scratch, lds, place];
-    let gpu = tracer().and_then(|tracer| {
-        Some((tracer, tracer.agents.find(agent).filter(|agent| agent.is_gpu())?))
-    });
     // SAFETY: the program vouches for its arguments, and on success `place` holds a queue.
     unsafe {
-        let Some((tracer, agent)) = gpu else { return forward(ID, args) };
+        let Some((tracer, agent)) = gpu(agent) else { return forward(ID, args) };
         let intercept = HSA_AMD_QUEUE_INTERCEPT_CREATE.0;
         // The runtime shares one cooperative queue, which the end of a proxy would delete.
         let wants_proxy =
@@ -46,10 +46,43 @@ unsafe extern "C-unwind" fn create<const ID: u16>(
         let status = if is_proxy { 0 } else { forward(ID, args) };
         if is_success(status) {
             let handle = QueueHandle::new(*(place as *const u64));
-            guard(|| tracer.queues.created(handle, agent, is_proxy, tracer));
+            // Another tool's handlers run before one that was registered earlier, so ours sees the
+            // packets as the hardware will, whatever that tool does to their signals.
+            guard(|| tracer.queues.created(handle, agent, is_proxy || ID == intercept, tracer));
         }
         status
     }
+}
+
+/// `hsa_amd_queue_create`. Each descriptor succeeds or fails alone.
+unsafe extern "C-unwind" fn create_several<const ID: u16>(
+    agent: u64,
+    list: u64,
+    count: u64,
+) -> u64 {
+    const VERSION: u16 = 1;
+    const QUEUE_WORD: usize = 4;
+    // SAFETY: the program vouches for its arguments. For a valid agent the runtime has set or
+    // cleared the queue of each descriptor. Another version may have another size, and its queues
+    // are adopted later.
+    unsafe {
+        let status = forward(ID, [agent, list, count]);
+        let Some((tracer, agent)) = gpu(agent) else { return status };
+        let descriptors = (0..count as u32).map(|index| list + 96 * u64::from(index));
+        for descriptor in descriptors.take_while(|&at| list != 0 && *(at as *const u16) == VERSION)
+        {
+            let made = named(*(descriptor as *const u64).add(QUEUE_WORD));
+            if let Some((_, handle)) = made.filter(|(_, handle)| handle.takes_kernels()) {
+                guard(|| tracer.queues.created(handle, agent, false, tracer));
+            }
+        }
+        status
+    }
+}
+
+fn gpu(handle: u64) -> Option<(&'static Tracer, &'static Agent)> {
+    let tracer = tracer()?;
+    Some((tracer, tracer.agents.find(handle).filter(|agent| agent.is_gpu())?))
 }
 
 /// # Safety

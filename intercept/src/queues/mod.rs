@@ -91,6 +91,11 @@ impl Queues {
     }
 
     fn created(&self, handle: QueueHandle, agent: &Agent, is_proxy: bool, tracer: &Tracer) {
+        if !is_proxy && handle.hardware_queue().is_none() {
+            let note = "another tool handles packets after us, so kernel times may be missing or \
+                        wrong; if it is in HSA_TOOLS_LIB, name libtrace.so before it";
+            tracer.buffers.define(&Definition::Note(note.into()));
+        }
         let mut registry = self.registry.lock();
         match registry.by_address.get_mut(&handle.address()) {
             Some(shared) => shared.uses += 1,
@@ -178,6 +183,10 @@ impl Queues {
         entry.described.life.until_ns = Some(boot_ns());
         tracer.buffers.define(&Definition::Queue(entry.described));
         self.registry.lock().spare.push(entry.queue);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.registry.lock().by_address.is_empty()
     }
 
     pub fn retire_all(&self, tracer: &Tracer) {

@@ -12,7 +12,7 @@ use hsatrace_hsa::queue::QueueHandle;
 use hsatrace_hsa::runtime::RUNTIME;
 use std::sync::atomic::Ordering::Relaxed;
 
-const HSA_AMD_QUEUE_CREATE: FunctionId = FunctionId(256 + 86);
+pub const HSA_AMD_QUEUE_CREATE: FunctionId = FunctionId(256 + 86);
 
 /// In ROCm 7.2 a large batch that wraps the ring overruns a buffer before any handler runs. The fix
 /// changed no version, so this goes by functions that came just before the fault and after the fix.
