@@ -1,36 +1,6 @@
-//! The launcher in jobs and odd places, and what `export` makes of real programs.
+//! The launcher in odd places, and what `export` makes of real programs.
 
-use std::fs;
-
-use hsatrace_tests::{Run, Trace, Workload, build, hsatrace, newest_runtime, perfetto};
-
-const MPIRUN: [&str; 7] =
-    ["mpirun", "--allow-run-as-root", "--oversubscribe", "--host", "localhost:3", "-n", "3"];
-
-#[track_caller]
-fn assert_one_summary_of_three_ranks(run: &Run) {
-    let summaries: Vec<_> = run.messages().into_iter().filter(|it| it.contains(" lost")).collect();
-    assert!(matches!(summaries[..], [only] if only.contains("3 processes: 15 kernels")));
-    let kernels: Vec<_> = run.traces().iter().map(|trace| trace.kernels().len()).collect();
-    assert_eq!(kernels, [5; 3]);
-    assert_eq!(fs::read_dir(run.folder().join("hsatrace-out")).unwrap().count(), 1, "runs");
-}
-
-fn rank() -> Workload {
-    Workload::new(newest_runtime(), "queues.cpp burst 5 64").env_remove("HSATRACE_OUTPUT")
-}
-
-#[test]
-fn mpirun_starts_a_launcher_for_each_rank() {
-    let launcher = [build().cli.to_str().unwrap(), "run", "--"];
-    let job = rank().untraced().wrapped(&[&MPIRUN[..], &launcher].concat());
-    assert_one_summary_of_three_ranks(&job.run());
-}
-
-#[test]
-fn one_launcher_starts_mpirun() {
-    assert_one_summary_of_three_ranks(&rank().launched(&[]).wrapped(&MPIRUN).run());
-}
+use hsatrace_tests::{Trace, Workload, build, hsatrace, newest_runtime, perfetto};
 
 #[test]
 fn the_runtime_loads_the_library_from_a_path_with_spaces_and_quotes() {

@@ -124,3 +124,13 @@ on_every_runtime! {
         });
     }
 }
+
+#[test]
+fn sizes_are_exact_from_one_byte_to_beyond_32_bits() {
+    let workload = Workload::new(hsatrace_tests::newest_runtime(), "copies.cpp sizes");
+    let run = workload.sim(|sim| sim.gpus = 2).run();
+    assert_by_size(&run, "Direction", &[(1, UPLOAD), (4096, UPLOAD)]);
+    assert_eq!(run.trace().csv("unfinished")[0].number("Bytes"), 5 << 30);
+    let timeline = std::fs::read_to_string(run.trace().file("trace.json")).unwrap();
+    assert!(timeline.contains(&(5_u64 << 30).to_string()));
+}

@@ -1,6 +1,6 @@
 //! Names, sizes and resources of kernels.
 
-use hsatrace_tests::{Workload, on_every_runtime};
+use hsatrace_tests::{Workload, newest_runtime, on_every_runtime};
 
 on_every_runtime! {
     fn sizes_registers_lds_and_scratch(runtime) {
@@ -41,4 +41,14 @@ on_every_runtime! {
         assert_eq!(kernels.len(), 1);
         assert!(kernels[0].text("Kernel_Name").contains(&format!("{address:x}")), "{kernels:?}");
     }
+}
+
+#[test]
+fn an_awkward_name_passes_strict_parsers() {
+    let run = Workload::new(newest_runtime(), "kernels.cpp awkward_name").run();
+    let name = "a\"b,c\nd\u{fffd}z";
+    assert_eq!(run.trace().kernels()[0].text("Kernel_Name"), name);
+    let timeline = std::fs::read(run.trace().file("trace.json")).unwrap();
+    let timeline: serde_json::Value = serde_json::from_slice(&timeline).unwrap();
+    assert!(timeline["traceEvents"].as_array().unwrap().iter().any(|event| event["name"] == name));
 }

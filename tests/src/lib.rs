@@ -5,6 +5,7 @@ mod build;
 pub mod compile;
 pub mod perfetto;
 mod process;
+mod remains;
 mod run;
 mod tally;
 mod trace;
@@ -15,6 +16,7 @@ pub use build::{Build, build};
 pub use hsatrace_sim_options::{Doorbell, Entry, Kind, Log, SimOptions};
 pub use hsatrace_test_runtimes::{Runtime, workspace};
 pub use process::output_of;
+pub use remains::export_csv;
 pub use run::{Run, Running, hsatrace};
 pub use trace::{Row, Trace};
 pub use truth::{

@@ -165,3 +165,17 @@ SCENARIO(own_times) {
   OK(hsa_amd_profiling_async_copy_enable(false));
   copy(all.device, all.host, 77);
 }
+
+// Copies of 1 B and 4 KiB, and one of 5 GiB that waits for ever, which spares the memory. Needs two GPUs.
+SCENARIO(sizes) {
+  Buffers all;
+  copy(all.device, all.host, 1);
+  copy(all.device, all.host, 4096);
+  constexpr size_t HUGE_BYTES = size_t{5} << 30;
+  const Agent from = all.hsa.gpus[0], to = all.hsa.gpus.at(1);
+  const Signal never, done;
+  OK(hsa_amd_memory_async_copy(all.hsa.allocate(to, HUGE_BYTES), to.handle,
+                               all.hsa.allocate(from, HUGE_BYTES), from.handle, HUGE_BYTES, 1, &never.handle,
+                               done));
+  std::exit(0);
+}

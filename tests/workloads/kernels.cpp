@@ -1,4 +1,6 @@
 // What a trace must say about a kernel: its name, sizes and use of resources.
+#include <fstream>
+
 #include "hsa_workload.h"
 
 // Each kernel of shapes.hip once.
@@ -64,4 +66,19 @@ SCENARIO(no_symbol) {
   session.queue.submit(kernel.launch());
   session.queue.drain();
   OK(hsa_amd_memory_pool_free(descriptor));
+}
+
+// Launches a kernel whose name holds a quote, a comma, a line break and a byte that is not UTF-8.
+SCENARIO(awkward_name) {
+  std::ifstream original(std::getenv("CODE_OBJECT_shapes"), std::ios::binary);
+  std::string bytes(std::istreambuf_iterator<char>(original), {});
+  const std::string plain = "registers", awkward = "a\"b,c\nd\xffz";
+  for (size_t at; (at = bytes.find(plain)) != std::string::npos;) bytes.replace(at, plain.size(), awkward);
+  std::ofstream("awkward.hsaco", std::ios::binary) << bytes;
+  setenv("CODE_OBJECT_awkward", "awkward.hsaco", 1);
+
+  Session session;
+  const Module module(session.gpu, "awkward");
+  session.queue.submit(module.kernel(awkward).launch());
+  session.queue.drain();
 }

@@ -133,3 +133,18 @@ SCENARIO(exit_at_once) {
   done.wait();
   std::exit(0);
 }
+
+// 300 kernels with no signal, a private one and a counter in turn.
+SCENARIO(mixed) {
+  Session session;
+  Signal counter(100);
+  for (uint32_t tag = 1; tag <= 300; tag += 3) {
+    Signal done;
+    session.queue.submit(session.alpha.launch(tag));
+    session.queue.submit(session.alpha.launch(tag + 1, counter));
+    session.queue.submit(session.beta.launch(tag + 2, done));
+    done.wait();
+  }
+  counter.wait();
+  session.queue.drain();
+}

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::builder::PossibleValue;
 
 use crate::shell::{Run, command};
-use crate::test;
+use crate::{debian, test};
 
 struct Check {
     name: &'static str,
@@ -47,6 +47,16 @@ const CHECKS: &[Check] = &[
         about: "The tests pass on the optimised build, whose timing differs",
         run: || test::run(&test::Options { require_all: false, release: true, filters: vec![] }),
     },
+    Check {
+        name: "soak",
+        about: "100 million dispatches with queue and thread churn: exact counts, and nothing grows",
+        run: || scaled_up("a_soak_with", "HSA_TEST_SOAK_DISPATCHES", "100000000"),
+    },
+    Check {
+        name: "random",
+        about: "1000 new random queue programs match the simulator's log, traced and untraced",
+        run: || scaled_up("random_programs::", "PROPTEST_CASES", "1000"),
+    },
 ];
 
 #[derive(clap::Args)]
@@ -60,6 +70,15 @@ impl Check {
     fn choice(&self) -> PossibleValue {
         PossibleValue::new(self.name).help(self.about)
     }
+}
+
+/// Runs an end-to-end test on the optimised build, at the size that `variable` gives it.
+fn scaled_up(test: &str, variable: &str, size: &str) -> Result<()> {
+    debian::install(debian::ROCM)?;
+    command("cargo test --release --locked -p hsatrace-tests --test e2e -- --nocapture")
+        .arg(test)
+        .env(variable, size)
+        .run()
 }
 
 pub fn run(options: &Options) -> Result<()> {
