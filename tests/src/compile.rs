@@ -96,7 +96,8 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
 fn cached(mut command: Command, source: &Path, extension: &str) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     format!("{command:?}").hash(&mut hasher);
-    for input in files(&workloads(), "h").iter().map(PathBuf::as_path).chain([source]) {
+    let headers = [files(&workloads(), "h"), files(source.parent().unwrap(), "h")].concat();
+    for input in headers.iter().map(PathBuf::as_path).chain([source]) {
         let text = fs::read(input).unwrap_or_else(|error| panic!("{}: {error}", input.display()));
         text.hash(&mut hasher);
     }

@@ -1,5 +1,6 @@
 //! Development commands, run as `cargo xtask COMMAND`.
 
+mod bench;
 mod debian;
 mod demo;
 mod generate;
@@ -20,6 +21,9 @@ enum Task {
     Demo,
     /// Run the tests, after installing the Debian packages that they need
     Test(test::Options),
+    /// Measure what tracing adds, beside the goals and any other tracers
+    #[command(disable_help_flag = true)]
+    Bench(bench::Options),
     /// Install ROCm 6.3.3 and 7.2.4 and Perfetto's trace processor into the tests' cache folder
     Runtimes,
     /// Check the format of every source file, and run each language's linter
@@ -34,6 +38,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
+        Task::Bench(options) => bench::run(&options),
         Task::Runtimes => runtimes::install(),
         Task::Lint => lint::run(),
         Task::Slow(options) => slow::run(&options),
