@@ -142,7 +142,9 @@ impl Queues {
         let id = LaneId::of_queue(described.id);
         queue.lane.open(Identity { id, agent: agent.id, clock: agent.clock, owner: Some(queue) });
         handle.enable_profiling();
-        let mode = if is_proxy && proxy::connect(handle, queue) {
+        let feeds_singly = is_proxy && proxy::mishandles_batches();
+        queue.feeds_singly.store(feeds_singly, Relaxed);
+        let mode = if is_proxy && !feeds_singly && proxy::connect(handle, queue) {
             Mode::Proxy
         } else if std::env::var_os(DIRECT_DOORBELL_VARIABLE)
             .is_some_and(|value| value != "0" && value != "false")

@@ -1,6 +1,6 @@
 //! The one routine that records a packet and gives it a signal. Both front ends feed it.
 
-use super::origins::Reservation;
+use super::origins::{HeldUp, Reservation};
 use super::queue::Queue;
 use crate::gate;
 use crate::thread::Thread;
@@ -8,7 +8,7 @@ use crate::tracer::Tracer;
 use hsatrace_capture::Tally;
 use hsatrace_capture::clock::HostTicks;
 use hsatrace_capture::event::BarrierKind;
-use hsatrace_capture::record::{Completion, LaunchShape, Submission, Submitter};
+use hsatrace_capture::record::{Completion, LaunchShape, Submission};
 use hsatrace_collector::{Operation, Submitting, host_clock};
 use hsatrace_hsa::packet::{Header, Launch, Packet, PacketKind};
 use hsatrace_hsa::signal::Signal;
@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 pub struct Memory {
     /// The one that the last packet belonged to.
     reservation: Reservation,
+    pub held_up: HeldUp,
     /// By slot: the packet's index and the program's signal that was swapped out of it.
     swapped: FxHashMap<u64, (u64, u64)>,
     /// A filled packet that has had no doorbell, and since when.
@@ -59,12 +60,13 @@ impl Batch<'_> {
 
     #[inline(always)]
     fn submission(&mut self, sequence: u64) -> Submission {
-        let (reserver, ringer) =
-            (self.queue.memory.get(self.submitting).reservation.by, self.thread.caller());
+        let (memory, ringer) = (self.queue.memory.get(self.submitting), self.thread.caller());
+        let reserver = memory.reservation.by;
         // It is the doorbell that submits a thread's own packets.
         let is_ringers =
             reserver.thread == 0 || (reserver.thread == ringer.thread && ringer.has_call);
-        let mut by: Submitter = if is_ringers { ringer } else { reserver };
+        let earlier_ring = memory.held_up.take(reserver.thread, sequence);
+        let mut by = earlier_ring.unwrap_or(if is_ringers { ringer } else { reserver });
         if !by.has_call {
             by.correlation = self.thread.next_correlation();
             by.at = *self.now.get_or_insert_with(host_clock::now);

@@ -4,7 +4,7 @@ use super::packets::Batch;
 use super::queue::Queue;
 use crate::failure::guard;
 use crate::hook::array;
-use crate::thread;
+use crate::thread::{self, Thread};
 use crate::tracer::tracer;
 use hsatrace_hsa::api::{FunctionId, id};
 use hsatrace_hsa::packet::Packet;
@@ -18,6 +18,41 @@ pub const HSA_AMD_QUEUE_CREATE: FunctionId = FunctionId(256 + 86);
 /// changed no version, so this goes by functions that came just before the fault and after the fix.
 pub fn corrupts_the_heap() -> bool {
     RUNTIME.has(id::HSA_AMD_AIS_FILE_WRITE) && !RUNTIME.has(HSA_AMD_QUEUE_CREATE)
+}
+
+/// Before ROCm 6.0, a full ring makes an intercept queue reorder all but the first of several packets,
+/// or abort. There we shadow the proxy's own write index and pass them on singly, which still
+/// assumes nothing about the hardware.
+pub fn mishandles_batches() -> bool {
+    !RUNTIME.has(id::HSA_AMD_VMEM_ADDRESS_RESERVE)
+}
+
+impl Queue {
+    pub(super) fn ring_proxy(&self, value: u64, thread: &Thread) -> bool {
+        // SAFETY: the program is in a call that names the queue's doorbell.
+        let Some(handle) = (unsafe { self.handle_in_call() }) else { return false };
+        self.rung.fetch_max(value.wrapping_add(1), Relaxed);
+        handle.ring(value);
+        if self.published.load(Relaxed) <= value && !thread.is_submitting.get() {
+            self.note_held_up(value, thread, &mut self.lane.submit());
+        }
+        true
+    }
+
+    /// An intercept queue that found the real ring full loses its own wake-up if the hardware's
+    /// read index is late. Another doorbell makes it try again.
+    pub(super) fn ring_stalled_proxy(&self) {
+        let mut looked_at = self.proxy_watch.lock();
+        // SAFETY: `close` takes this lock.
+        let Some(handle) = (unsafe { self.handle_in_call() }) else { return };
+        let (published, rung) = (self.published.load(Relaxed), self.rung.load(Relaxed));
+        let is_still = std::mem::replace(&mut *looked_at, published) == published;
+        // Packets that the program has not rung for are left to its own doorbell.
+        let is_owed = published < rung || handle.write_index() <= rung;
+        if is_still && is_owed && published + 2 >= handle.slots().into() {
+            handle.ring(rung.saturating_sub(1));
+        }
+    }
 }
 
 pub fn connect(handle: QueueHandle, queue: &'static Queue) -> bool {

@@ -5,6 +5,7 @@ use super::packets::Memory;
 use crate::thread;
 use hsatrace_collector::{Lane, LaneCell, Submitting};
 use hsatrace_hsa::queue::QueueHandle;
+use parking_lot::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
@@ -32,6 +33,10 @@ pub struct Queue {
     mode: AtomicU8,
     /// The producer writes the doorbell without a call, so the collector publishes its packets.
     pub(super) rings_itself: AtomicBool,
+    /// It is an intercept queue that must never find more than one packet waiting.
+    pub(super) feeds_singly: AtomicBool,
+    /// Held to ring a proxy, whose handler takes the lane's lock. It has `published` as of the last look.
+    pub(super) proxy_watch: Mutex<u64>,
     pub(super) lane: &'static Lane,
     pub(super) origins: Origins,
     pub(super) memory: LaneCell<Memory>,
@@ -47,6 +52,8 @@ impl Queue {
             address: AtomicU64::new(0),
             mode: AtomicU8::new(Mode::HandedBack as u8),
             rings_itself: AtomicBool::new(false),
+            feeds_singly: AtomicBool::new(false),
+            proxy_watch: Mutex::new(0),
             lane,
             origins: Origins::default(),
             memory: LaneCell::new(lane, Memory::default()),
@@ -68,7 +75,7 @@ impl Queue {
     }
 
     pub(super) fn close(&self) {
-        let _submitting = self.lane.submit();
+        let _locks = (self.proxy_watch.lock(), self.lane.submit());
         self.address.store(0, Release);
     }
 

@@ -9,6 +9,7 @@ use crate::tracer::{Tracer, tracer};
 use hsatrace_capture::{Definition, Tally};
 use hsatrace_collector::{Owner, Submitting};
 use hsatrace_hsa::queue::QueueHandle;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
@@ -103,9 +104,10 @@ impl Queue {
     /// Returns false if the program's own store is to be forwarded.
     #[inline(always)]
     pub fn ring(&self, value: u64, tracer: &Tracer) -> bool {
-        let Some(thread) = thread::current().filter(|_| self.mode() != Mode::Proxy) else {
-            return false;
-        };
+        let Some(thread) = thread::current() else { return false };
+        if self.mode() == Mode::Proxy {
+            return self.ring_proxy(value, thread);
+        }
         if thread.is_submitting.get() {
             return self.ring_later(value);
         }
@@ -117,13 +119,22 @@ impl Queue {
             self.rings_itself.store(false, Relaxed);
             self.publish(handle, &mut submitting, thread, tracer);
             if self.published.load(Relaxed) < rung {
-                // Hardware would run the rest without another doorbell, so the collector looks after it.
-                self.lane.stir();
+                self.note_held_up(value, thread, &mut submitting);
             }
             return true;
         }
         self.hand_back(handle, &submitting, tracer);
         false
+    }
+
+    /// Hardware would run the rest without another doorbell, so the collector looks after it.
+    #[cold]
+    pub(super) fn note_held_up(&self, value: u64, thread: &Thread, submitting: &mut Submitting) {
+        let published = self.published.load(Relaxed);
+        if published <= value {
+            guard(|| self.memory.get(submitting).held_up.note(value, thread.caller(), published));
+        }
+        self.lane.stir();
     }
 
     /// For a tool below us that rings from inside our own ring, where a lock could deadlock.
@@ -144,7 +155,6 @@ impl Queue {
         reserved.min(self.free_until.load(Relaxed))
     }
 
-    /// Patches the run of filled packets and rings for them. The owner of an unfilled one rings later.
     #[inline(always)]
     fn publish(
         &self,
@@ -153,7 +163,29 @@ impl Queue {
         thread: &Thread,
         tracer: &Tracer,
     ) {
-        let (first, limit) = (self.published.load(Relaxed), self.filled_limit(handle));
+        let is_singly = self.feeds_singly.load(Relaxed);
+        loop {
+            let (first, mut limit) = (self.published.load(Relaxed), self.filled_limit(handle));
+            if is_singly {
+                limit = limit.min(handle.read_index() + 1);
+            }
+            self.publish_run(first..limit, handle, submitting, thread, tracer);
+            if !is_singly || self.published.load(Relaxed) == first || self.mode() != Mode::Shadow {
+                return;
+            }
+        }
+    }
+
+    /// Patches the run of filled packets and rings for them. The owner of an unfilled one rings later.
+    #[inline(always)]
+    fn publish_run(
+        &self,
+        Range { start: first, end: limit }: Range<u64>,
+        handle: QueueHandle,
+        submitting: &mut Submitting,
+        thread: &Thread,
+        tracer: &Tracer,
+    ) {
         let mut end = first;
         let patched = guard(|| {
             let slots = handle.slots().into();
@@ -218,8 +250,11 @@ impl Queue {
 
     /// Finds producers that make no call at all, or none to ring.
     pub(super) fn audit(&self, tracer: &Tracer) {
+        if self.mode() == Mode::Proxy {
+            return self.ring_stalled_proxy();
+        }
         let mut submitting = self.lane.submit();
-        let Some(handle) = self.handle(&submitting).filter(|_| self.mode() != Mode::Proxy) else {
+        let Some(handle) = self.handle(&submitting) else {
             return;
         };
         let published = self.published.load(Relaxed);
@@ -246,6 +281,10 @@ impl Queue {
 
 impl Owner for Queue {
     fn tend(&'static self) -> bool {
+        if self.mode() == Mode::Proxy {
+            self.ring_stalled_proxy();
+            return false;
+        }
         let is_owed = || {
             let published = self.published.load(Relaxed);
             let is_rung = published < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed);
