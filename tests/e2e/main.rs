@@ -6,6 +6,7 @@ mod cli;
 mod copies;
 mod deaths;
 mod endurance;
+mod full_rings;
 mod harness;
 mod hip;
 mod jobs;
