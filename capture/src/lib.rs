@@ -15,7 +15,7 @@ mod format;
 mod read;
 mod write;
 
-pub use buffers::{Buffers, Class, Slot, Stream, Tally};
+pub use buffers::{Buffers, Class, Slot, Stream, Tally, prepare_to_write};
 pub use builder::Builder;
 pub use format::definition::Definition;
 pub use format::record;

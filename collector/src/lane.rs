@@ -7,9 +7,9 @@ use crate::harvest::Harvest;
 use crate::outside::{AtomicBool, Mutex, MutexGuard, Signal, Stream};
 use crate::watch::{Decision, Operation, Ticket};
 use crate::{Collector, GpuClock};
-use hsatrace_capture::Class;
 use hsatrace_capture::catalog::AgentId;
 use hsatrace_capture::record::LaneId;
+use hsatrace_capture::{Class, prepare_to_write};
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -211,7 +211,9 @@ impl Submitting {
 
     #[inline]
     fn push(&mut self, pending: Pending) {
-        self.state.fresh.push(pending);
+        let fresh = &mut self.state.fresh;
+        fresh.push(pending);
+        prepare_to_write(fresh.as_ptr().wrapping_add(fresh.len() + 16));
         self.lane.stir();
     }
 

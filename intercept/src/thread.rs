@@ -37,6 +37,8 @@ pub struct Thread {
     pub outermost: Cell<(u64, HostTicks)>,
     /// Holds a lane's lock around a call into another tool, which may call back into us.
     pub is_submitting: Cell<bool>,
+    /// The value that it last stored to a doorbell.
+    pub doorbell: Cell<u64>,
     /// Borrowed already only in a signal handler that interrupted a record.
     pub records: RefCell<Stream>,
     pub scratch_began: [Cell<HostTicks>; 3],
@@ -70,6 +72,7 @@ fn begin() -> Option<&'static Thread> {
             correlation: Cell::new(0),
             outermost: Cell::default(),
             is_submitting: Cell::new(false),
+            doorbell: Cell::new(0),
             records: RefCell::new(Stream::new(buffers, Class::Calls)),
             scratch_began: Default::default(),
             owners: OwnerCache::default(),

@@ -5,7 +5,7 @@ pub(crate) mod storage;
 mod stream;
 
 pub use chunk::Class;
-pub use stream::{Slot, Stream};
+pub use stream::{Slot, Stream, prepare_to_write};
 
 use crate::format::definition::{Definition, Omitted};
 use chunk::{CHUNK_WORDS, Chunk};

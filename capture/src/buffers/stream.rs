@@ -5,6 +5,17 @@ use super::{Buffers, Tally};
 use crate::record::{Head, Kind, MAX_WORDS};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+const PREFETCH_WORDS: usize = 96;
+
+/// Asks for a cache line without waiting for it. Any address will do.
+#[inline(always)]
+pub fn prepare_to_write<T>(place: *const T) {
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) place, options(nostack, preserves_flags, readonly))
+    }
+}
+
 /// A sequence of records with one author at a time.
 pub struct Stream {
     /// The current chunk; empty before the first record.
@@ -59,6 +70,10 @@ impl Stream {
     #[inline(always)]
     fn commit(&mut self, words: usize) {
         self.end += words;
+        // The writer's core has these lines from their last use, and a store would wait for each.
+        let ahead = self.words.as_ptr().wrapping_add(self.end + PREFETCH_WORDS);
+        prepare_to_write(ahead);
+        prepare_to_write(ahead.wrapping_add(8));
         self.words[COMMITTED].store(self.end as u64, Release);
     }
 

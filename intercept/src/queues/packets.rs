@@ -65,7 +65,9 @@ impl Batch<'_> {
         // It is the doorbell that submits a thread's own packets.
         let is_ringers =
             reserver.thread == 0 || (reserver.thread == ringer.thread && ringer.has_call);
-        let earlier_ring = memory.held_up.take(reserver.thread, sequence);
+        let is_rung_now = || is_ringers && self.thread.doorbell.get() == sequence;
+        let earlier_ring =
+            memory.held_up.take(reserver.thread, sequence).filter(|_| !is_rung_now());
         let mut by = earlier_ring.unwrap_or(if is_ringers { ringer } else { reserver });
         if !by.has_call {
             by.correlation = self.thread.next_correlation();

@@ -1,7 +1,7 @@
 //! The other front end: ROCr's intercept queue hands us the packets at each doorbell.
 
 use super::packets::Batch;
-use super::queue::Queue;
+use super::queue::{Mode, Queue};
 use crate::failure::guard;
 use crate::hook::array;
 use crate::thread::{self, Thread};
@@ -42,13 +42,17 @@ impl Queue {
     /// An intercept queue that found the real ring full loses its own wake-up if the hardware's
     /// read index is late. Another doorbell makes it try again.
     pub(super) fn ring_stalled_proxy(&self) {
+        let feeds_singly = self.feeds_singly.load(Relaxed);
+        if self.mode() != Mode::Proxy && !feeds_singly {
+            return;
+        }
         let mut looked_at = self.proxy_watch.lock();
         // SAFETY: `close` takes this lock.
         let Some(handle) = (unsafe { self.handle_in_call() }) else { return };
         let (published, rung) = (self.published.load(Relaxed), self.rung.load(Relaxed));
         let is_still = std::mem::replace(&mut *looked_at, published) == published;
         // Packets that the program has not rung for are left to its own doorbell.
-        let is_owed = published < rung || handle.write_index() <= rung;
+        let is_owed = feeds_singly || published < rung || handle.write_index() <= rung;
         if is_still && is_owed && published + 2 >= handle.slots().into() {
             handle.ring(rung.saturating_sub(1));
         }

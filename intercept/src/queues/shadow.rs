@@ -105,6 +105,7 @@ impl Queue {
     #[inline(always)]
     pub fn ring(&self, value: u64, tracer: &Tracer) -> bool {
         let Some(thread) = thread::current() else { return false };
+        thread.doorbell.set(value);
         if self.mode() == Mode::Proxy {
             return self.ring_proxy(value, thread);
         }
@@ -250,8 +251,9 @@ impl Queue {
 
     /// Finds producers that make no call at all, or none to ring.
     pub(super) fn audit(&self, tracer: &Tracer) {
+        self.ring_stalled_proxy();
         if self.mode() == Mode::Proxy {
-            return self.ring_stalled_proxy();
+            return;
         }
         let mut submitting = self.lane.submit();
         let Some(handle) = self.handle(&submitting) else {
@@ -281,10 +283,7 @@ impl Queue {
 
 impl Owner for Queue {
     fn tend(&'static self) -> bool {
-        if self.mode() == Mode::Proxy {
-            self.ring_stalled_proxy();
-            return false;
-        }
+        self.ring_stalled_proxy();
         let is_owed = || {
             let published = self.published.load(Relaxed);
             let is_rung = published < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed);
