@@ -9,7 +9,7 @@ use hsatrace_capture::clock::HostTicks;
 use hsatrace_capture::record::{HAS_STACK, Kind, call_start};
 use hsatrace_collector::host_clock;
 use hsatrace_config::Settings;
-use hsatrace_hsa::api::{Argument, FUNCTIONS, Function, FunctionId, function};
+use hsatrace_hsa::api::{Argument, FUNCTIONS, Function, FunctionId, hsa_function};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -125,7 +125,7 @@ struct Described {
 
 impl Described {
     const fn new(id: u16) -> Self {
-        let function = function(FunctionId(id)).expect("wrappers come from the description");
+        let function = hsa_function(FunctionId(id)).expect("wrappers come from the description");
         Self { function, max_words: function.max_words() }
     }
 

@@ -35,6 +35,7 @@ pub enum Scalar {
     Unsigned(u8),
     Signed(u8),
     Bool,
+    Float,
     Address,
     Handle(HandleKind),
     /// Holds the lookup of the enumerators' names.
@@ -107,7 +108,7 @@ impl Scalar {
         match self {
             Self::Unsigned(size) | Self::Signed(size) => size as usize,
             Self::Bool => 1,
-            Self::Enum(_) => 4,
+            Self::Enum(_) | Self::Float => 4,
             Self::Address | Self::Handle(_) | Self::Omitted => 8,
         }
     }
@@ -139,6 +140,18 @@ impl Shape {
                 Self::Array(element, length) => (shape, count) = (element, count * length),
             }
         }
+    }
+
+    /// The bytes to copy, and whether that cuts a text.
+    ///
+    /// # Safety
+    /// `source` leads to a value of this shape.
+    #[inline(always)]
+    pub(super) unsafe fn length_at(&self, source: *const u8) -> (usize, bool) {
+        let Self::Text(limit) = *self else { return (self.size(), false) };
+        // SAFETY: the caller vouches for the text.
+        let length = unsafe { libc::strnlen(source.cast(), limit + 1) };
+        (length.min(limit), length > limit)
     }
 }
 

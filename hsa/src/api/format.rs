@@ -124,6 +124,7 @@ impl<H: HandleNames> Text<'_, H> {
                 None => self.decimal(word),
             },
             Scalar::Bool => self.push(if word == 0 { "false" } else { "true" }),
+            Scalar::Float => self.push(&f32::from_bits(word as u32).to_string()),
             Scalar::Address => self.hex(word),
             Scalar::Handle(kind) => self.handle(kind, word),
             Scalar::Enum(names) => match names(word as u32) {

@@ -9,6 +9,8 @@ mod copy;
 mod description;
 mod format;
 mod generated;
+pub mod hip;
+pub mod rccl;
 mod record;
 
 pub use argument::{Argument, ByValue};
@@ -20,7 +22,7 @@ pub use generated::{functions::FUNCTIONS, id};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(pub u16);
 
-/// Every id is below this. Those below 1024 are HSA's.
+/// The ids of HSA's functions are below this.
 pub const ID_LIMIT: usize = 1024;
 
 /// The table that a function belongs to.
@@ -67,7 +69,7 @@ impl Domain {
 }
 
 impl FunctionId {
-    /// The table and the slot in its newest layout, also for a function newer than the description.
+    /// The HSA table and the slot in its newest layout, also for a function newer than the description.
     pub const fn place(self) -> Option<(Domain, usize)> {
         match self.0 as usize {
             id @ 0..256 => Some((Domain::Core, id)),
@@ -89,9 +91,24 @@ static BY_ID: [Option<&Function>; ID_LIMIT] = {
     by_id
 };
 
+/// A function of any library.
+pub fn function(id: FunctionId) -> Option<&'static Function> {
+    hsa_function(id).or_else(|| hip::function(id)).or_else(|| rccl::function(id))
+}
+
+/// The functions of all libraries, HSA's [`FUNCTIONS`] first.
+pub fn all_functions() -> impl Iterator<Item = &'static Function> + Clone {
+    let hip = hip::CALLS.iter().map(|call| &call.function);
+    FUNCTIONS.iter().chain(hip).chain(rccl::FUNCTIONS)
+}
+
+pub fn function_named(name: &str) -> Option<&'static Function> {
+    all_functions().find(|function| function.name == name)
+}
+
 /// Call it in a constant for a description that the compiler folds into [`Function::record_arguments`].
 #[inline]
-pub const fn function(id: FunctionId) -> Option<&'static Function> {
+pub const fn hsa_function(id: FunctionId) -> Option<&'static Function> {
     if (id.0 as usize) < ID_LIMIT { BY_ID[id.0 as usize] } else { None }
 }
 

@@ -25,7 +25,7 @@ macro_rules! for_each_index {
 impl Function {
     /// The most words that recording one call gives.
     pub const fn max_words(&self) -> usize {
-        assert!(self.params.len() <= PARAM_LIMIT);
+        assert!(self.params.len() <= PARAM_LIMIT || matches!(self.domain, super::Domain::Hip));
         let (mut words, mut index) = (self.params.len(), 0);
         while index < self.params.len() {
             if let Some((target, _)) = &self.params[index].target {
@@ -132,11 +132,7 @@ impl Function {
         // SAFETY: the target is readable, and each length is at most the target's.
         unsafe {
             let (length, cut) = match target {
-                Target::One(Shape::Text(limit)) => {
-                    let length = libc::strnlen(source.cast(), limit + 1);
-                    (length.min(*limit), length > *limit)
-                }
-                Target::One(shape) => (shape.size(), false),
+                Target::One(shape) => shape.length_at(source),
                 Target::Counted(count, shape) => elements(self.count(args, *count), shape),
                 Target::Bits(bits, shape) => {
                     elements(self.count(args, *bits) / (8 * shape.size()), shape)

@@ -19,7 +19,6 @@ pub fn files(
     });
     let structs =
         lines(&types.structs, |(name, shape)| format!("pub const {name}: Shape = {shape};"));
-    let enums = lookups(&types.enums, "str", |name| format!("{name:?}"));
     let attributes = lookups(&types.attributes, "Shape", |shape| format!("&{shape}"));
     let descriptions = lines(functions, description);
     [
@@ -27,11 +26,23 @@ pub fn files(
         ("functions.rs", format!("use super::*;\n\n/// In the order of their ids.\npub const FUNCTIONS: &[Function] = &[\n{descriptions}];\n")),
         ("signatures.rs", signatures(functions)),
         ("structs.rs", format!("use super::*;\n\n{structs}")),
-        ("enums.rs", enums),
+        ("enums.rs", enums(types)),
         ("attributes.rs", format!("use super::*;\n\n{attributes}")),
     ]
     .into_iter()
-    .map(|(name, body)| (name, format!("{PREAMBLE}\n{body}")))
+    .map(with_preamble)
+}
+
+pub fn hip_files(calls: String, types: &Types) -> [(&'static str, String); 2] {
+    [("hip_calls.rs", calls), ("hip_enums.rs", enums(types))].map(with_preamble)
+}
+
+fn with_preamble((name, body): (&'static str, String)) -> (&'static str, String) {
+    (name, format!("{PREAMBLE}\n{body}"))
+}
+
+fn enums(types: &Types) -> String {
+    lookups(&types.enums, "str", |name| format!("{name:?}"))
 }
 
 fn description(function: &Function) -> String {

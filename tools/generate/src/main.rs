@@ -1,11 +1,12 @@
 //! Writes the description of the traced functions from ROCm's headers.
 //!
 //! `header` indexes the declarations, `describe` and `types` apply a library's `Rules` to them,
-//! and `emit` lays the result out as Rust. Only `hsa` knows about HSA.
+//! and `emit` lays the result out as Rust. Only `hsa` knows about HSA, and only `hip` about HIP.
 
 mod describe;
 mod emit;
 mod header;
+mod hip;
 mod hsa;
 mod rules;
 mod types;
@@ -21,7 +22,7 @@ use crate::{header::Header, types::Types};
 #[derive(Parser)]
 #[command(about)]
 struct Options {
-    /// ROCm's include folder, the one that holds `hsa/`
+    /// ROCm's include folder, the one that holds `hsa/` and `hip/`
     include: PathBuf,
     /// The folder to write
     output: PathBuf,
@@ -39,7 +40,13 @@ fn main() -> Result<()> {
     let mut types = Types::new(&header, &hsa::RULES);
     let functions = describe::functions(&mut types)?;
 
-    for (name, text) in emit::files(&functions, &types) {
+    let hip_unit = header::parse(&index, &options.include, &hip::RULES)?;
+    let hip_header = Header::new(&hip_unit);
+    let mut hip_types = Types::new(&hip_header, &hip::RULES);
+    let source = fs::read_to_string(options.include.join(hip::RULES.header))?;
+    let calls = hip::calls(&mut hip_types, &source)?;
+
+    for (name, text) in emit::files(&functions, &types).chain(emit::hip_files(calls, &hip_types)) {
         let path = options.output.join(name);
         if options.check {
             let current = fs::read_to_string(&path).is_ok_and(|found| found == text);

@@ -3,20 +3,23 @@
 mod attributes;
 pub mod enums;
 pub mod functions;
+pub mod hip_calls;
+#[allow(non_snake_case, reason = "HIP's names")]
+mod hip_enums;
 pub mod id;
 mod signatures;
 mod structs;
 
 use super::description::{
     Field, HandleKind, Param, Returns, STRING,
-    Scalar::{Address, Bool, Enum, Handle, Omitted, Signed, Unsigned},
+    Scalar::{Address, Bool, Enum, Float, Handle, Omitted, Signed, Unsigned},
     Shape::{self, *},
     Target::{self, *},
     When::{self, *},
 };
 use super::{Domain, Function, FunctionId};
 
-const fn value(name: &'static str, scalar: super::Scalar) -> Param {
+pub(super) const fn value(name: &'static str, scalar: super::Scalar) -> Param {
     Param { name, scalar, target: None }
 }
 
