@@ -15,6 +15,7 @@ use super::kernels::{Fate, Kernel};
 use super::memory::Fault;
 use super::packet::{Packet, Type};
 use super::ring::Ring;
+use super::scratch::Scratch;
 use super::signal::{self, QueueError, Signal};
 
 /// Bounds the time until other queues, and the driver, have their turn.
@@ -39,6 +40,7 @@ pub struct Processor {
     time: Nanos,
     kernels_started: u64,
     last_end_stamp: u64,
+    scratch: Scratch,
     internal: bool,
     failed: bool,
 }
@@ -66,6 +68,7 @@ impl Processor {
             time: 0,
             kernels_started: 0,
             last_end_stamp: 0,
+            scratch: Scratch::default(),
             internal: false,
             failed: false,
         }
@@ -86,6 +89,12 @@ impl Processor {
         let room = if context.options.out_of_order { MAX_SIDE_BY_SIDE } else { 1 };
         if self.running.len() >= room || self.failed {
             return Ok(false);
+        }
+        if self.scratch != Scratch::Settled {
+            if !self.running.is_empty() || !self.scratch.settle(ring, context)? {
+                return Ok(false);
+            }
+            (self.time, self.blocked_since) = (now(), None);
         }
         if self.front.is_none() {
             self.front = self.intake.take(ring);
@@ -117,6 +126,10 @@ impl Processor {
                 return self.fail(QueueError::Code, ring, context);
             }
             Type::Dispatch | Type::ClusterDispatch => {
+                let bytes = packet.scratch_bytes();
+                if bytes != 0 && !self.scratch.admit(bytes, index, ring, context)? {
+                    return Ok(false);
+                }
                 work.start = unblocked;
                 self.launch(&mut work, ring, context)?;
             }

@@ -8,6 +8,7 @@ mod kernels;
 mod memory;
 mod packet;
 mod ring;
+mod scratch;
 mod sdma;
 mod signal;
 mod symbols;

@@ -57,6 +57,11 @@ impl Packet {
         [0, 1, 2].map(|axis| clusters[axis].saturating_mul(items_in_cluster(axis)))
     }
 
+    /// For each work-item of a kernel.
+    pub fn scratch_bytes(&self) -> u32 {
+        self.field(24, 4)
+    }
+
     pub fn kernel_object(&self) -> u64 {
         self.0[4]
     }

@@ -30,6 +30,10 @@ impl Signal {
         (handle != 0).then(|| memory.shared(handle)).transpose()
     }
 
+    pub fn of_inactive_queue<'a>(ring: &Ring, memory: &'a Memory) -> Result<&'a Self, Fault> {
+        memory.shared(memory.read(ring.layout.read_pointer + QUEUE_INACTIVE_SIGNAL)?)
+    }
+
     pub fn value(&self) -> i64 {
         self.value.load(Acquire) as i64
     }
@@ -48,9 +52,21 @@ impl Signal {
     }
 }
 
+pub fn queue_properties(ring: &Ring, memory: &Memory) -> Result<u32, Fault> {
+    Ok(memory.shared::<AtomicU32>(ring.layout.read_pointer + QUEUE_PROPERTIES)?.load(Acquire))
+}
+
 pub fn is_profiling(ring: &Ring, memory: &Memory) -> Result<bool, Fault> {
-    let properties = memory.shared::<AtomicU32>(ring.layout.read_pointer + QUEUE_PROPERTIES)?;
-    Ok(properties.load(Relaxed) & 1 << 3 != 0)
+    Ok(queue_properties(ring, memory)? & 1 << 3 != 0)
+}
+
+/// Tells the runtime why the queue has stopped.
+pub fn stop_queue(reason: u64, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
+    let signal = Signal::of_inactive_queue(ring, &context.memory)?;
+    let event = signal.event();
+    signal.value.store(reason, Release);
+    event.into_iter().for_each(|event| context.interrupt(event));
+    Ok(())
 }
 
 #[derive(Clone, Copy)]
@@ -66,19 +82,13 @@ impl QueueError {
             Self::Code => (8, 1 << 17),
             Self::Format => (32, 1 << 19),
         };
-        let memory = &context.memory;
-        let event = if context.report_exceptions {
-            let [_, _, _, exceptions, event] = memory.read::<[u64; 5]>(ring.layout.save_area)?;
-            memory.shared::<AtomicU64>(exceptions)?.fetch_or(exception, AcqRel);
-            Some(event as u32)
-        } else {
-            let handle = memory.read(ring.layout.read_pointer + QUEUE_INACTIVE_SIGNAL)?;
-            let signal = memory.shared::<Signal>(handle)?;
-            let event = signal.event();
-            signal.value.store(signal_value, Release);
-            event
-        };
-        event.into_iter().for_each(|event| context.interrupt(event));
+        if !context.report_exceptions {
+            return stop_queue(signal_value, ring, context);
+        }
+        let [_, _, _, exceptions, event] =
+            context.memory.read::<[u64; 5]>(ring.layout.save_area)?;
+        context.memory.shared::<AtomicU64>(exceptions)?.fetch_or(exception, AcqRel);
+        context.interrupt(event as u32);
         Ok(())
     }
 }
