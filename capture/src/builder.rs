@@ -21,13 +21,13 @@ pub struct Builder {
 
 impl Builder {
     pub fn create(path: &Path, process: Process) -> io::Result<Self> {
+        Self::with_limits(path, process, Limits::default())
+    }
+
+    pub fn with_limits(path: &Path, process: Process, limits: Limits) -> io::Result<Self> {
         let file = File::create(path)?;
-        let writer = Writer::start(
-            file,
-            std::path::absolute(path)?,
-            Limits::default(),
-            Definition::Process(process),
-        )?;
+        let writer =
+            Writer::start(file, std::path::absolute(path)?, limits, Definition::Process(process))?;
         let stream = |class| Stream::new(writer.buffers(), class);
         let builder = Self {
             calls: stream(Class::Calls),

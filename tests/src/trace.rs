@@ -66,6 +66,11 @@ impl Trace {
         traces
     }
 
+    /// The files whose paths begin with this and an underscore.
+    pub fn named(prefix: &Path) -> Self {
+        Self { prefix: format!("{}_", prefix.display()) }
+    }
+
     /// The path of the file that ends in, for example, `"trace.json"`.
     pub fn file(&self, ending: &str) -> PathBuf {
         format!("{}{ending}", self.prefix).into()

@@ -39,6 +39,8 @@ pub struct Entry {
 #[derive(Default)]
 struct Registry {
     by_address: FxHashMap<u64, Entry>,
+    /// Being destroyed, during which the runtime still reports on their scratch memory.
+    leaving: Vec<catalog::Queue>,
     spare: Vec<&'static Queue>,
     seen: u32,
 }
@@ -84,10 +86,13 @@ impl Queues {
     /// Also for the hardware queue under a proxy, which has its proxy's id.
     pub fn identify(&self, handle: QueueHandle) -> Option<(QueueId, AgentId)> {
         let registry = self.registry.lock();
-        let by_id =
-            || registry.by_address.values().find(|entry| entry.described.runtime_id == handle.id());
-        let entry = registry.by_address.get(&handle.address()).or_else(by_id)?;
-        Some((entry.described.id, entry.described.agent))
+        let by_id = || {
+            let living = registry.by_address.values().map(|entry| &entry.described);
+            living.chain(&registry.leaving).find(|queue| queue.runtime_id == handle.id())
+        };
+        let by_address = registry.by_address.get(&handle.address());
+        let queue = by_address.map(|entry| &entry.described).or_else(by_id)?;
+        Some((queue.id, queue.agent))
     }
 
     fn created(&self, handle: QueueHandle, agent: &Agent, is_proxy: bool, tracer: &Tracer) {
@@ -168,6 +173,7 @@ impl Queues {
         entry.uses -= 1;
         (entry.uses == 0).then_some(())?;
         let entry = registry.by_address.remove(&address)?;
+        registry.leaving.push(entry.described.clone());
         drop(registry);
         self.disconnect(&entry, tracer);
         Some(entry)
@@ -183,8 +189,10 @@ impl Queues {
     fn retire(&self, mut entry: Entry, tracer: &Tracer) {
         entry.queue.lane.close();
         entry.described.life.until_ns = Some(boot_ns());
-        tracer.buffers.define(&Definition::Queue(entry.described));
-        self.registry.lock().spare.push(entry.queue);
+        tracer.buffers.define(&Definition::Queue(entry.described.clone()));
+        let mut registry = self.registry.lock();
+        registry.leaving.retain(|queue| queue.id != entry.described.id);
+        registry.spare.push(entry.queue);
     }
 
     pub fn is_empty(&self) -> bool {
