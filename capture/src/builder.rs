@@ -169,6 +169,6 @@ impl Builder {
     }
 
     pub fn finish(self) -> io::Result<()> {
-        self.writer.close()
+        self.writer.close().map(drop)
     }
 }

@@ -4,7 +4,7 @@
 //! order harvest, submit, signal shard.
 
 use crate::harvest::Harvest;
-use crate::outside::{AtomicBool, Mutex, MutexGuard, Signal, Stream};
+use crate::outside::{AtomicBool, QuickGuard, QuickLock, Signal, Stream};
 use crate::watch::{Decision, Operation, Ticket};
 use crate::{Collector, GpuClock};
 use hsatrace_capture::catalog::AgentId;
@@ -59,8 +59,8 @@ pub struct Lane {
     pub(crate) busy: AtomicBool,
     /// The next submitter harvests first, which bounds the pool when the collector gets no CPU.
     is_behind: AtomicBool,
-    submit: Apart<Mutex<Submit>>,
-    harvest: Apart<Mutex<Harvest>>,
+    submit: Apart<QuickLock<Submit>>,
+    harvest: Apart<QuickLock<Harvest>>,
 }
 
 impl Lane {
@@ -73,12 +73,12 @@ impl Lane {
             fresh: Vec::new(),
             copies: 0,
         };
-        let harvest = Apart(Mutex::new(Harvest::new(collector)));
+        let harvest = Apart(QuickLock::new(Harvest::new(collector)));
         Self {
             collector,
             busy: AtomicBool::new(false),
             is_behind: AtomicBool::new(false),
-            submit: Apart(Mutex::new(submit)),
+            submit: Apart(QuickLock::new(submit)),
             harvest,
         }
     }
@@ -113,7 +113,7 @@ impl Lane {
     }
 
     /// Locks the harvesting side, with everything submitted so far handed over to it.
-    pub(crate) fn harvester(&self) -> MutexGuard<'_, Harvest> {
+    pub(crate) fn harvester(&self) -> QuickGuard<'_, Harvest> {
         let mut harvest = self.harvest.0.lock();
         harvest.take_over(|arrivals| std::mem::swap(&mut self.submit.0.lock().fresh, arrivals));
         harvest
@@ -181,7 +181,7 @@ impl<T> LaneCell<T> {
 /// The right to submit to a lane.
 pub struct Submitting {
     lane: &'static Lane,
-    state: MutexGuard<'static, Submit>,
+    state: QuickGuard<'static, Submit>,
 }
 
 impl Submitting {

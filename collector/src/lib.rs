@@ -7,6 +7,8 @@ mod lane;
 mod model;
 mod outside;
 mod pool;
+#[cfg(not(test))]
+mod quick_lock;
 mod samples;
 mod thread;
 mod watch;

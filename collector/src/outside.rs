@@ -3,9 +3,10 @@
 
 #[cfg(not(test))]
 pub use {
+    crate::quick_lock::{QuickGuard, QuickLock},
     hsatrace_capture::Stream,
     hsatrace_hsa::{runtime::RUNTIME, signal::Signal},
-    parking_lot::{Condvar, Mutex, MutexGuard},
+    parking_lot::{Condvar, Mutex},
     std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize},
     std::time::Instant,
 };
@@ -13,5 +14,8 @@ pub use {
 #[cfg(test)]
 pub use {
     crate::model::world::{Instant, RUNTIME, Signal, Stream},
-    hsatrace_test_loom::{AtomicBool, AtomicU8, AtomicUsize, Condvar, Mutex, MutexGuard},
+    hsatrace_test_loom::{
+        AtomicBool, AtomicU8, AtomicUsize, Condvar, Mutex, Mutex as QuickLock,
+        MutexGuard as QuickGuard,
+    },
 };

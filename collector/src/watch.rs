@@ -5,7 +5,7 @@
 //! A program's signal is touched only under its shard's lock, which `forget` takes before the signal is freed.
 
 use crate::lane::Lane;
-use crate::outside::{AtomicUsize, Mutex, RUNTIME, Signal};
+use crate::outside::{AtomicUsize, QuickLock, RUNTIME, Signal};
 use hsatrace_hsa::signal::Stamps;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -130,7 +130,7 @@ impl Entry {
 struct Shard {
     /// Lets hooks pass over signals that are not watched without a lock.
     watched: AtomicUsize,
-    entries: Mutex<Entries>,
+    entries: QuickLock<Entries>,
 }
 
 pub enum Decision {

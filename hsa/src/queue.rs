@@ -110,7 +110,17 @@ impl QueueHandle {
         unsafe { RUNTIME.call(id::HSA_QUEUE_LOAD_WRITE_INDEX_SCACQUIRE, [self.0]) }
     }
 
-    /// Fails if it is not `from`. Being a locked instruction, it also flushes the stores to a ring in device memory.
+    #[inline]
+    pub fn set_write_index(self, index: u64) {
+        // SAFETY: see `new`. Every table has the entry.
+        unsafe {
+            // A ring in device memory is write-combined, and such stores need a fence to stay ahead.
+            std::arch::x86_64::_mm_sfence();
+            RUNTIME.call(id::HSA_QUEUE_STORE_WRITE_INDEX_SCRELEASE, [self.0, index]);
+        }
+    }
+
+    /// Fails if it is not `from`.
     #[inline]
     pub fn advance_write_index(self, from: u64, to: u64) -> bool {
         // SAFETY: see `new`. Every table has the entry.

@@ -161,6 +161,10 @@ fn close(tracer: &Tracer, writer: Writer, closed: &Sender<()>) {
             say_here(&format!("cannot write {}: {cause}; the trace is lost", path.display()))
         }
         _ if tracer.has_launcher => {}
-        _ => say_here(&hsatrace_output::export_at_exit(&path, &tracer.settings)),
+        ended => say_here(&hsatrace_output::export_at_exit(
+            &path,
+            &tracer.settings,
+            ended.ok().flatten(),
+        )),
     }
 }

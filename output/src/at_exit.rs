@@ -1,16 +1,18 @@
 //! The export that libtrace.so runs when there is no launcher.
 
-use crate::{Export, is_deferred, summary};
+use crate::{Export, Exported, is_deferred, summary};
 use hsatrace_capture::Capture;
-use hsatrace_config::{CAPTURE_SUFFIX, Settings};
+use hsatrace_capture::event::Counts;
+use hsatrace_config::{CAPTURE_SUFFIX, Format, Settings};
 use std::error::Error;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 
 /// Exports a closed capture as the settings ask, and returns the line that says where the files
 /// are and what they hold, or what went wrong. The line has no `hsatrace: ` and no line end.
-pub fn export_at_exit(capture: &Path, settings: &Settings) -> String {
-    let line = match panic::catch_unwind(AssertUnwindSafe(|| export(capture, settings))) {
+/// `known` counts spare a reading when there is nothing to export.
+pub fn export_at_exit(capture: &Path, settings: &Settings, known: Option<Counts>) -> String {
+    let line = match panic::catch_unwind(AssertUnwindSafe(|| export(capture, settings, known))) {
         Ok(Ok(line)) => line,
         Ok(Err(error)) => error.to_string(),
         Err(_) => format!("the export failed; try {}", summary::export_command(capture)),
@@ -18,9 +20,16 @@ pub fn export_at_exit(capture: &Path, settings: &Settings) -> String {
     summary::printable(&line)
 }
 
-fn export(path: &Path, settings: &Settings) -> Result<String, Box<dyn Error>> {
+fn export(
+    path: &Path,
+    settings: &Settings,
+    known: Option<Counts>,
+) -> Result<String, Box<dyn Error>> {
     let capture = Capture::open(path)?;
-    let write = |formats| Export::new(formats, settings.kernel_names).write(&capture);
+    let write = |formats: &[Format]| match known {
+        Some(counts) if formats.is_empty() => Ok(Exported { files: Vec::new(), counts }),
+        _ => Export::new(formats, settings.kernel_names).write(&capture),
+    };
     let mut obstacle = is_deferred(&capture, settings).then(summary::why_deferred);
     let exported =
         write(if obstacle.is_some() { &[] } else { &settings.format }).or_else(|error| {

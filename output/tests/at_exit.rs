@@ -24,7 +24,7 @@ fn small_capture(adjust: impl FnOnce(&mut Builder)) -> TempDir {
 fn exit_line(folder: &TempDir, settings: &[(&str, &str)]) -> String {
     let mut chosen = Settings::default();
     settings.iter().for_each(|(key, value)| chosen.set(key, value).unwrap());
-    let line = export_at_exit(&folder.path().join("app_capture.htr"), &chosen);
+    let line = export_at_exit(&folder.path().join("app_capture.htr"), &chosen, None);
     line.replace(folder.path().to_str().unwrap(), "DIR")
 }
 

@@ -3,6 +3,7 @@
 mod file;
 pub(crate) mod pack;
 mod remnants;
+mod totals;
 mod window;
 
 pub(crate) use file::may_grow_to;
@@ -13,6 +14,7 @@ use crate::buffers::{Buffers, Class, Tally};
 use crate::catalog::Ending;
 use crate::clock::boot_ns;
 use crate::control::Progress;
+use crate::event::Counts;
 use crate::format::block::{Content, FileHeader, Token};
 use crate::format::definition::{Definition, Omitted};
 use crossbeam_channel::Receiver;
@@ -269,7 +271,9 @@ impl Writer {
     }
 
     /// Writes what is left and ends the file. If that fails the buffer files stay, with the counts.
-    pub fn close(mut self) -> io::Result<()> {
+    ///
+    /// Returns what a reader would count, if the file has every record that was made.
+    pub fn close(mut self) -> io::Result<Option<Counts>> {
         self.flush();
         if self.failure.is_some() {
             // For the note that says why.
@@ -282,6 +286,8 @@ impl Writer {
         if ended.is_ok() || !self.path().exists() {
             self.buffers.remove_files();
         }
-        ended
+        let Omitted { filtered, unseen, lost } = self.stored_omitted;
+        let is_whole = lost == 0 && self.failure.is_none() && self.limits.keep_last.is_none();
+        ended.map(|()| is_whole.then(|| Counts { filtered, unseen, ..self.packer.totals.counts() }))
     }
 }

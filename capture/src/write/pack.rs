@@ -1,5 +1,6 @@
 //! Turns the words of chunks into blocks, for the writer and for recovery alike.
 
+use super::totals::Totals;
 use crate::buffers::Class;
 use crate::catalog::Ending;
 use crate::format::block::{Content, Header, TARGET_PAYLOAD_BYTES};
@@ -12,6 +13,7 @@ pub struct Packer {
     header: Header,
     encoder: Encoder,
     lines: Vec<u8>,
+    pub totals: Totals,
 }
 
 impl Packer {
@@ -58,6 +60,7 @@ impl Packer {
                 Kind::Barrier | Kind::Memory | Kind::Marker => self.header.others += 1,
                 Kind::Completion | Kind::Entered => {}
             }
+            self.totals.add(kind, head, words);
             self.encoder.push(kind, head, words);
         }
     }

@@ -6,7 +6,7 @@ use super::queue::{Mode, Queue};
 use crate::failure::guard;
 use crate::thread::{self, Thread};
 use crate::tracer::{Tracer, tracer};
-use hsatrace_capture::{Definition, Tally};
+use hsatrace_capture::{Definition, Tally, prepare_to_write};
 use hsatrace_collector::{Owner, Submitting};
 use hsatrace_hsa::queue::QueueHandle;
 use std::ops::Range;
@@ -187,31 +187,42 @@ impl Queue {
         thread: &Thread,
         tracer: &Tracer,
     ) {
-        let mut end = first;
-        let patched = guard(|| {
-            let slots = handle.slots().into();
-            let mut batch = Batch { queue: self, tracer, thread, submitting, slots, now: None };
-            while end < limit {
-                let packet = handle.packet(end);
-                let header = packet.header();
-                if !header
-                    .is_ready(|| end < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed))
-                {
-                    break;
-                }
-                batch.take(packet, header, end);
-                end += 1;
-            }
-        });
-        self.published.store(end, Release);
-        if patched.is_none() || (end != first && !handle.advance_write_index(first, end)) {
+        let slots = handle.slots().into();
+        let take = || {
+            Batch { queue: self, tracer, thread, submitting, slots, now: None }
+                .take_filled(handle, first, limit)
+        };
+        let Some(end) = guard(take) else {
             return self.hand_back(handle, submitting, tracer);
-        }
+        };
         if end != first {
+            self.published.store(end, Release);
+            handle.set_write_index(end);
             thread.is_submitting.set(true);
             handle.ring(end - 1);
             thread.is_submitting.set(false);
+            // The GPU wrote to that slot last, and our next lock would wait for the line.
+            prepare_to_write(handle.packet(end + 1));
         }
+    }
+}
+
+impl Batch<'_> {
+    /// Returns the index of the first packet that is not filled.
+    #[inline(always)]
+    fn take_filled(&mut self, handle: QueueHandle, first: u64, limit: u64) -> u64 {
+        let queue = self.queue;
+        for index in first..limit {
+            let packet = handle.packet(index);
+            let header = packet.header();
+            if !header
+                .is_ready(|| index < queue.rung.load(Relaxed) || queue.rings_itself.load(Relaxed))
+            {
+                return index;
+            }
+            self.take(packet, header, index);
+        }
+        limit.max(first)
     }
 }
 

@@ -1,0 +1,74 @@
+//! A running count of what was packed, so that the summary of a long run needs no second reading.
+
+use crate::event::{CopyKind, Counts};
+use crate::record::{Head, Kind, LaneId, Status};
+use rustc_hash::FxHashMap;
+
+#[derive(Default)]
+pub struct Totals {
+    /// Kernels and copies, timed or not.
+    work: u64,
+    counts: Counts,
+    /// By lane and sequence, the completions to come that stand for other than one piece of work.
+    weights: FxHashMap<(u32, u64), u64>,
+}
+
+impl Totals {
+    #[inline(always)]
+    pub fn add(&mut self, kind: Kind, head: Head, words: &[u64]) {
+        match (kind, words) {
+            (Kind::Dispatch, _) => self.work += 1,
+            (Kind::Call, _) => self.counts.calls += 1,
+            (Kind::Completion, &[_, sequence, taken, ..]) => {
+                let weight = if self.weights.is_empty() {
+                    None
+                } else {
+                    self.weights.remove(&(head.id(), sequence))
+                };
+                if matches!(
+                    Status::from_code(head.tag()),
+                    Some(Status::DeviceTicks | Status::BootNanos)
+                ) {
+                    self.add_timed(
+                        LaneId(head.id()).copying_agent().is_some(),
+                        taken,
+                        weight.unwrap_or(1),
+                    );
+                }
+            }
+            (Kind::Barrier, &[_, _, sequence, thread_and_lane, signal, ..]) if signal != 0 => {
+                self.weights.insert(((thread_and_lane >> 32) as u32, sequence), 0);
+            }
+            (Kind::Copy, &[_, _, sequence, thread_and_lane, _, _, _, taken, ..]) => {
+                self.work += 1;
+                match CopyKind::from_code(head.tag() & 15) {
+                    Some(CopyKind::Sync | CopyKind::Fill) => {
+                        self.add_timed(true, taken, (sequence == 0).into())
+                    }
+                    Some(CopyKind::Batch) => {
+                        *self
+                            .weights
+                            .entry(((thread_and_lane >> 32) as u32, sequence))
+                            .or_default() += 1
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    fn add_timed(&mut self, is_copy: bool, ticks_taken: u64, weight: u64) {
+        *if is_copy { &mut self.counts.copies } else { &mut self.counts.kernels } += weight;
+        self.counts.inverted += if (ticks_taken as i64) < 0 { weight } else { 0 };
+    }
+
+    /// Without the work that has no record.
+    pub fn counts(&self) -> Counts {
+        Counts {
+            unfinished: self.work.saturating_sub(self.counts.kernels + self.counts.copies),
+            ..self.counts
+        }
+    }
+}
