@@ -12,6 +12,12 @@ const WRITE_INDEX_OFFSET: u64 = 56;
 
 pub const TYPE_COOPERATIVE: u32 = 2;
 
+#[inline(always)]
+pub fn fence_stores() {
+    // SAFETY: every x86-64 processor has SSE.
+    unsafe { std::arch::x86_64::_mm_sfence() }
+}
+
 #[repr(C)]
 struct Public {
     kind: u32,
@@ -112,12 +118,10 @@ impl QueueHandle {
 
     #[inline]
     pub fn set_write_index(self, index: u64) {
+        // A ring in device memory is write-combined, and such stores need a fence to stay ahead.
+        fence_stores();
         // SAFETY: see `new`. Every table has the entry.
-        unsafe {
-            // A ring in device memory is write-combined, and such stores need a fence to stay ahead.
-            std::arch::x86_64::_mm_sfence();
-            RUNTIME.call(id::HSA_QUEUE_STORE_WRITE_INDEX_SCRELEASE, [self.0, index]);
-        }
+        unsafe { RUNTIME.call(id::HSA_QUEUE_STORE_WRITE_INDEX_SCRELEASE, [self.0, index]) };
     }
 
     /// Fails if it is not `from`.

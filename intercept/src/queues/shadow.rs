@@ -8,7 +8,7 @@ use crate::thread::{self, Thread};
 use crate::tracer::{Tracer, tracer};
 use hsatrace_capture::{Definition, Tally, prepare_to_write};
 use hsatrace_collector::{Owner, Submitting};
-use hsatrace_hsa::queue::QueueHandle;
+use hsatrace_hsa::queue::{QueueHandle, fence_stores};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
@@ -68,6 +68,9 @@ impl Queue {
     #[inline(always)]
     pub(super) fn add_to_index(&self, count: u64, tracer: &Tracer) -> Option<u64> {
         self.is_shadowed(tracer).then_some(())?;
+        // HIP has just written kernel arguments with streaming stores. On EPYC, a locked instruction
+        // that hits the cache takes three times as long to wait for those as a fence does.
+        fence_stores();
         let first = self.unless_handed_back(self.reserved.fetch_add(count, AcqRel), tracer)?;
         self.note_shadow_reservation(first, count);
         Some(first)
