@@ -76,6 +76,12 @@ impl Collector {
         swapped.is_some()
     }
 
+    /// Whether the signal depends on completions being forwarded. It does not touch the signal, whose
+    /// cache line an engine is about to need.
+    pub fn is_swapped(&self, signal: u64) -> bool {
+        self.watches.is_swapped(signal)
+    }
+
     /// Call before a signal is destroyed.
     pub fn forget(&self, signal: u64) {
         self.watches.forget(signal);

@@ -282,6 +282,11 @@ impl Watches {
         (ended.map(|kept| (kept.lane, kept.sequence)), entry.swapped.map(|(place, _)| place))
     }
 
+    pub fn is_swapped(&self, handle: u64) -> bool {
+        let entries = self.shard(handle).entries.lock();
+        entries.by_handle.get(&handle).is_some_and(|entry| entry.swapped.is_some())
+    }
+
     pub fn forwarded_copy(&self, handle: u64) -> Option<ForwardedCopy> {
         self.shard(handle).entries.lock().by_handle.get(&handle)?.forwarded_copy
     }

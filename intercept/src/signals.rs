@@ -91,7 +91,7 @@ unsafe extern "C-unwind" fn wait<const ID: u16>(
 ) -> u64 {
     // SAFETY: the program vouches for its arguments.
     let value = unsafe {
-        if catch_up(signal)
+        if watcher(signal).is_some_and(|tracer| tracer.collector.is_swapped(signal))
             && let Some(signal) = Signal::from_handle(signal)
         {
             spin_on_swapped(signal, condition, compared as i64, timeout);
