@@ -4,14 +4,15 @@ use crate::lane::{Identity, Pending};
 use crate::outside::{Signal, Stream};
 use crate::watch::{Finished, ForwardedCopy};
 use crate::{Collector, pool};
-use hsatrace_capture::Class;
 use hsatrace_capture::record::Completion;
+use hsatrace_capture::{Class, prepare_to_write};
 use hsatrace_hsa::signal::Stamps;
 use std::collections::VecDeque;
 
 /// Work starts in order, so a scan stops after this many unfinished operations in a row. The
 /// collector also makes full scans, as often as a long backlog allows.
 const LOOK_AHEAD: usize = 16;
+const PREFETCH: usize = 12;
 /// How many operations a sweep may spend on full scans, on average.
 const FULL_SCAN_BUDGET: usize = 256;
 
@@ -112,6 +113,10 @@ impl Harvest {
                 continue;
             };
             misses = 0;
+            // The engine wrote these last, so each would be a wait of its own.
+            if let Some(ahead) = self.in_flight.get(seen + PREFETCH).and_then(|next| next.pooled) {
+                prepare_to_write(ahead.handle() as *const u8);
+            }
             if pending.is_recorded {
                 self.record(&pending, finished);
             }

@@ -73,6 +73,9 @@ impl Collector {
             Some(Swapped::InSeveralLanes) => self.harvest_all(0),
             None => {}
         }
+        if swapped.is_some() && !self.alarm.has_helper.load(Relaxed) {
+            self.alarm.has_helper.store(true, Relaxed);
+        }
         swapped.is_some()
     }
 

@@ -4,7 +4,7 @@
 use crate::Collector;
 use crate::outside::{AtomicBool, AtomicU8, Condvar, Instant, Mutex};
 use std::io;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -12,6 +12,8 @@ const SWEEP_PERIOD: Duration = Duration::from_millis(1);
 /// A lane stays busy this long after its last work, so that a steady launcher never has to wake us.
 const QUIET_SWEEPS: u32 = if cfg!(test) { 1 } else { 16 };
 const SPIN: Duration = Duration::from_micros(20);
+
+const NAP_BESIDE_HELPER: Duration = Duration::from_micros(100);
 
 const AWAKE: u8 = 0;
 const DOZING: u8 = 1;
@@ -21,6 +23,8 @@ const PARKED: u8 = 2;
 pub(crate) struct Alarm {
     state: AtomicU8,
     stop: AtomicBool,
+    /// A hint that a thread of the program has forwarded completions since the last sweep.
+    pub has_helper: std::sync::atomic::AtomicBool,
     rung: Mutex<bool>,
     bell: Condvar,
 }
@@ -120,7 +124,10 @@ impl Collector {
                 self.pool.grow_ahead();
             }
             let waited = swapped_moved_at.map_or(Duration::MAX, |at| now - at);
-            if waited < SPIN {
+            if self.alarm.has_helper.swap(false, Relaxed) {
+                // Spinning beside a waiter that forwards for itself would only take its locks from it.
+                self.alarm.sleep(Some(NAP_BESIDE_HELPER));
+            } else if waited < SPIN {
                 std::thread::yield_now();
             } else if sweep.any_swapped && waited < 4 * SWEEP_PERIOD {
                 // In proportion, so that forwarding adds little to a wait of any length.

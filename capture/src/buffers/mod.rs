@@ -1,6 +1,7 @@
 //! The record buffers of a process, shared by its streams and its writer.
 
 pub(crate) mod chunk;
+mod pace;
 pub(crate) mod storage;
 mod stream;
 
@@ -40,7 +41,7 @@ pub struct Buffers {
     pool: Mutex<Pool>,
     /// Orders the opening and closing of chunks.
     moments: AtomicU64,
-    chunks_closed: AtomicU64,
+    pub(crate) pace: pace::Pace,
     opened: Sender<Chunk>,
     wake: (Sender<()>, Receiver<()>),
     definitions: Mutex<Option<Stream>>,
@@ -54,7 +55,7 @@ impl Buffers {
             header: first.header,
             pool: Mutex::new(Pool { free: Vec::new(), fresh: first.chunks, storage }),
             moments: AtomicU64::new(1),
-            chunks_closed: AtomicU64::new(0),
+            pace: Default::default(),
             opened,
             wake: crossbeam_channel::bounded(1),
             definitions: Mutex::new(None),
@@ -98,6 +99,9 @@ impl Buffers {
     }
 
     fn open_chunk(&self, class: Class) -> Option<Chunk> {
+        if matches!(class, Class::Calls | Class::Submissions) {
+            self.pace.give_way();
+        }
         let chunk = self.pool.lock().take()?;
         chunk.open(class, self.moments.fetch_add(1, SeqCst));
         let _ = self.opened.send(chunk);
@@ -106,13 +110,14 @@ impl Buffers {
 
     fn close_chunk(&self, chunk: Chunk) {
         chunk.close(self.moments.fetch_add(1, SeqCst));
-        if (self.chunks_closed.fetch_add(1, Relaxed) + 1).is_multiple_of(CHUNKS_PER_WAKE) {
+        if self.pace.note_closed().is_multiple_of(CHUNKS_PER_WAKE) {
             self.wake_writer();
         }
     }
 
     pub(crate) fn recycle(&self, chunk: Chunk) {
         chunk.free();
+        self.pace.note_recycled();
         self.pool.lock().free.push(chunk);
     }
 

@@ -59,9 +59,14 @@ impl Model {
 
     /// Hands `settle` the predicted words of a record, to be turned into the true ones.
     #[inline(always)]
-    fn step(&mut self, entry: usize, settle: impl FnOnce(&mut [u64])) -> &[u64] {
-        let (head, kind, at) = self.entries[entry];
-        let words = &mut self.words[at..at + head.words() - 1];
+    fn step(
+        &mut self,
+        entry: usize,
+        kind: Kind,
+        length: usize,
+        settle: impl FnOnce(&mut [u64]),
+    ) -> &[u64] {
+        let words = &mut self.words[self.entries[entry].2..][..length];
         let running = &mut self.running[kind.code() as usize];
         #[inline(always)]
         fn with<const N: usize>(
@@ -122,6 +127,16 @@ pub struct Encoder {
 impl Encoder {
     #[inline]
     pub fn push(&mut self, kind: Kind, head: Head, words: &[u64]) {
+        // The same code, unrolled for the commonest records.
+        match (kind, words.len()) {
+            (Kind::Dispatch, 8) => self.encode(Kind::Dispatch, head, &words[..8]),
+            (Kind::Completion, 3) => self.encode(Kind::Completion, head, &words[..3]),
+            _ => self.encode(kind, head, words),
+        }
+    }
+
+    #[inline(always)]
+    fn encode(&mut self, kind: Kind, head: Head, words: &[u64]) {
         let most = self.length + 2 * SLACK + 10 * words.len() + SLACK;
         if self.bytes.len() < most {
             self.bytes.resize(most.next_power_of_two(), 0);
@@ -141,21 +156,27 @@ impl Encoder {
             entry
         });
         self.latest = (head.0, entry);
-        self.model.step(entry, |predicted| {
-            for (predicted, words) in predicted.chunks_mut(8).zip(words.chunks(8)) {
-                let (mask_at, mut mask) = (at, 0);
-                at += 1;
-                for (bit, (predicted, &word)) in predicted.iter_mut().zip(words).enumerate() {
-                    let difference = word.wrapping_sub(*predicted) as i64;
-                    if difference != 0 {
-                        mask |= 1 << bit;
-                        at = put_varint(bytes, at, (difference << 1 ^ difference >> 63) as u64);
-                        *predicted = word;
+        self.model.step(
+            entry,
+            kind,
+            words.len(),
+            #[inline(always)]
+            |predicted| {
+                for (predicted, words) in predicted.chunks_mut(8).zip(words.chunks(8)) {
+                    let (mask_at, mut mask) = (at, 0);
+                    at += 1;
+                    for (bit, (predicted, &word)) in predicted.iter_mut().zip(words).enumerate() {
+                        let difference = word.wrapping_sub(*predicted) as i64;
+                        if difference != 0 {
+                            mask |= 1 << bit;
+                            at = put_varint(bytes, at, (difference << 1 ^ difference >> 63) as u64);
+                            *predicted = word;
+                        }
                     }
+                    bytes[mask_at] = mask;
                 }
-                bytes[mask_at] = mask;
-            }
-        });
+            },
+        );
         self.length = at;
     }
 
@@ -203,7 +224,7 @@ impl Decoder {
                 number => number - 1,
             };
             let Some(&(head, kind, _)) = self.model.entries.get(entry) else { return Ok(false) };
-            let words = self.model.step(entry, |words| {
+            let words = self.model.step(entry, kind, head.words() - 1, |words| {
                 for words in words.chunks_mut(8) {
                     let mut mask = bytes.get(at).copied().unwrap_or(0);
                     at += 1;

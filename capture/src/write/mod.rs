@@ -121,6 +121,7 @@ impl Writer {
     /// Writes every record published so far, also from chunks that are still being filled.
     pub fn flush(&mut self) {
         let began_ns = boot_ns();
+        self.buffers.pace.note_packing();
         // Looking at the classes from last to first finds whatever a record found here refers to.
         let mut found = Vec::new();
         for class in Class::ALL.into_iter().rev() {
@@ -145,6 +146,7 @@ impl Writer {
             self.packed.push((chunk, state));
         }
         self.write_block();
+        self.buffers.pace.note_blocking();
         if self.buffers.omitted() != self.stored_omitted && self.failure.is_none() {
             let _ = self.store_counts(None);
         }
@@ -174,8 +176,10 @@ impl Writer {
             chunk.mark_packed(state.committed, self.block_number);
         }
         let is_definitions = header.content == Content::Definitions;
+        self.buffers.pace.note_blocking();
         let written =
             self.file.append(&self.bytes, (!is_definitions).then_some(self.limits.disk_reserve));
+        self.buffers.pace.note_packing();
         let mut packed = std::mem::take(&mut self.packed);
         for (chunk, state) in packed.drain(..) {
             if written.is_err() && is_definitions {

@@ -190,11 +190,7 @@ impl Queue {
         thread: &Thread,
         tracer: &Tracer,
     ) {
-        let slots = handle.slots().into();
-        let take = || {
-            Batch { queue: self, tracer, thread, submitting, slots, now: None }
-                .take_filled(handle, first, limit)
-        };
+        let take = || self.take_filled(first..limit, handle, submitting, thread, tracer);
         let Some(end) = guard(take) else {
             return self.hand_back(handle, submitting, tracer);
         };
@@ -208,24 +204,31 @@ impl Queue {
             prepare_to_write(handle.packet(end + 1));
         }
     }
-}
 
-impl Batch<'_> {
-    /// Returns the index of the first packet that is not filled.
-    #[inline(always)]
-    fn take_filled(&mut self, handle: QueueHandle, first: u64, limit: u64) -> u64 {
-        let queue = self.queue;
-        for index in first..limit {
+    /// Returns the index of the first packet that is not filled. Inlined into the panic guard, it
+    /// would get its arguments through memory.
+    #[inline(never)]
+    fn take_filled(
+        &self,
+        indices: Range<u64>,
+        handle: QueueHandle,
+        submitting: &mut Submitting,
+        thread: &Thread,
+        tracer: &Tracer,
+    ) -> u64 {
+        let slots = handle.slots().into();
+        let mut batch = Batch { queue: self, tracer, thread, submitting, slots, now: None };
+        for index in indices.clone() {
             let packet = handle.packet(index);
             let header = packet.header();
             if !header
-                .is_ready(|| index < queue.rung.load(Relaxed) || queue.rings_itself.load(Relaxed))
+                .is_ready(|| index < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed))
             {
                 return index;
             }
-            self.take(packet, header, index);
+            batch.take(packet, header, index);
         }
-        limit.max(first)
+        indices.end.max(indices.start)
     }
 }
 
