@@ -6,6 +6,7 @@ mod cli;
 mod commanded;
 mod control;
 mod copies;
+mod counts;
 mod deaths;
 mod endurance;
 mod flight_recorder;

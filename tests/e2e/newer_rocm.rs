@@ -34,6 +34,7 @@ fn counted_queues_that_share_a_ring() {
 #[test]
 fn every_kind_of_copy_in_a_batch() {
     let Some(workload) = on_newer_rocm("batch") else { return };
+    crate::counts::assert_exit_counts_match_the_capture(workload.clone());
     let run = workload.run();
     let direction = |text: &str| text.trim_start_matches("MEMORY_COPY_").to_owned();
     let mut copies: Vec<_> = (run.trace().copies().iter())

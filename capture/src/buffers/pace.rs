@@ -55,3 +55,37 @@ impl Pace {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn far_behind() -> Pace {
+        let pace = Pace::default();
+        pace.closed.store(LONG_BACKLOG + 1, Relaxed);
+        pace
+    }
+
+    #[test]
+    fn a_thread_far_ahead_goes_on_once_the_writer_has_caught_up() {
+        let pace = far_behind();
+        pace.headway_until_ns.store(u64::MAX, Relaxed);
+        std::thread::scope(|scope| {
+            let producer = scope.spawn(|| {
+                pace.give_way();
+                pace.recycled.load(Relaxed)
+            });
+            std::thread::sleep(20 * NAP);
+            pace.note_recycled();
+            assert_eq!(producer.join().unwrap(), 1);
+        });
+    }
+
+    #[test]
+    fn a_write_that_never_ends_holds_no_thread() {
+        let pace = far_behind();
+        pace.note_blocking();
+        pace.give_way();
+        assert!(boot_ns() >= pace.headway_until_ns.load(Relaxed));
+    }
+}
