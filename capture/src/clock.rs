@@ -44,6 +44,8 @@ impl Sample {
 
 /// A rate this far from the usual one is no drift: the counter stopped or was reset, as in a suspend.
 const MAX_RATE_ERROR: f64 = 0.02;
+/// Between close samples, the time that reading the two clocks takes can look like any rate.
+const MAX_NOISE_NS: f64 = 20_000.0;
 /// Samples are taken at least this often while anything is recorded.
 const SAMPLING_GAP_NS: u64 = 300_000_000;
 
@@ -79,7 +81,10 @@ impl Converter {
         // if there is enough evidence.
         let measured = rates.get(rates.len().saturating_sub(1) / 2).copied();
         let usual = if rates.len() >= 3 { measured } else { stated.or(measured) }.unwrap_or(1.0);
-        let steady = |a: &Sample, b: &Sample| (a.rate_to(*b) / usual - 1.0).abs() < MAX_RATE_ERROR;
+        let steady = |a: &Sample, b: &Sample| {
+            let miss = a.project(b.ticks, usual).abs_diff(b.ns) as f64;
+            a.ticks < b.ticks && miss < MAX_NOISE_NS.max(MAX_RATE_ERROR * (b.ns - a.ns) as f64)
+        };
         let epochs = samples.chunk_by(steady).map(<[Sample]>::to_vec).collect();
         Self { epochs, usual_ns_per_tick: usual, recent: Line::default() }
     }
@@ -88,34 +93,33 @@ impl Converter {
         !self.epochs.is_empty()
     }
 
-    /// Converts the two ends of a span. `near_ns` picks the epoch if the counter was ever interrupted.
+    /// Converts the two ends of a span. If the counter was ever interrupted, the same ticks can stand
+    /// for several times, and the one that is nearest to the period `near_ns` is taken.
     #[inline]
-    pub fn convert(&mut self, ticks: [u64; 2], near_ns: u64) -> [u64; 2] {
+    pub fn convert(&mut self, ticks: [u64; 2], near_ns: [u64; 2]) -> [u64; 2] {
         let Line { from, until, anchor, ns_per_tick } = self.recent;
         if ticks.iter().all(|ticks| (from..until).contains(ticks)) {
             return ticks.map(|ticks| anchor.project(ticks, ns_per_tick));
         }
-        self.search(ticks, near_ns)
+        ticks.map(|ticks| self.search(ticks, near_ns))
     }
 
     #[cold]
-    fn search(&mut self, ticks: [u64; 2], near_ns: u64) -> [u64; 2] {
-        let convert = |epoch: &[Sample], ticks| {
+    fn search(&mut self, ticks: u64, [since_ns, until_ns]: [u64; 2]) -> u64 {
+        let distance =
+            |ns: u64, from: u64, until: u64| from.saturating_sub(ns).max(ns.saturating_sub(until));
+        let readings = self.epochs.iter().map(|epoch| {
             let line = self.line(epoch, ticks);
-            line.anchor.project(ticks, line.ns_per_tick)
-        };
-        let Some(epoch) = self.epochs.iter().min_by_key(|epoch| {
-            let ns = convert(epoch, ticks[0]);
-            let outside = ns.abs_diff(ns.clamp(epoch[0].ns, epoch[epoch.len() - 1].ns));
-            (outside.saturating_sub(SAMPLING_GAP_NS), ns.abs_diff(near_ns))
-        }) else {
-            return ticks;
-        };
-        let converted = ticks.map(|ticks| convert(epoch, ticks));
+            let ns = line.anchor.project(ticks, line.ns_per_tick);
+            let outside = distance(ns, epoch[0].ns, epoch[epoch.len() - 1].ns);
+            let far = distance(ns, since_ns, until_ns);
+            ((outside.saturating_sub(SAMPLING_GAP_NS), far, outside, !ns), ns, line)
+        });
+        let Some((_, ns, line)) = readings.min_by_key(|(doubt, ..)| *doubt) else { return ticks };
         if self.epochs.len() == 1 {
-            self.recent = self.line(epoch, ticks[1]);
+            self.recent = line;
         }
-        converted
+        ns
     }
 
     fn line(&self, epoch: &[Sample], ticks: u64) -> Line {
@@ -158,7 +162,7 @@ mod tests {
         let mut clock = converter(&samples);
         let mut previous = 0;
         for ns in (SECOND..HOUR + SECOND).step_by(SECOND as usize / 4) {
-            let [start, end] = clock.convert([ticks_at(ns), ticks_at(ns) + 1], ns);
+            let [start, end] = clock.convert([ticks_at(ns), ticks_at(ns) + 1], [ns; 2]);
             assert!(start.abs_diff(ns) <= 20, "{start} for {ns}");
             assert!(previous <= start && start <= end);
             previous = end;
@@ -174,20 +178,39 @@ mod tests {
             (HOUR + SECOND, 3 * SECOND / 10),
         ]);
         assert_eq!(
-            clock.convert([SECOND / 10 + 5, SECOND / 10 + 15], SECOND),
+            clock.convert([SECOND / 10 + 5, SECOND / 10 + 15], [SECOND; 2]),
             [SECOND + 50, SECOND + 150]
         );
         assert_eq!(
-            clock.convert([SECOND / 5 - 15, SECOND / 5 - 5], HOUR - 200),
+            clock.convert([SECOND / 5 - 15, SECOND / 5 - 5], [HOUR - 200; 2]),
             [HOUR - 150, HOUR - 50]
         );
+    }
+
+    #[test]
+    fn a_block_that_spans_a_suspend_keeps_each_time_on_its_side() {
+        let (before, after) = (SECOND / 10, SECOND / 10 + 2000);
+        let mut clock =
+            converter(&[(0, 0), (SECOND, before), (HOUR, after), (HOUR + SECOND, after + before)]);
+        let block = [SECOND / 2, HOUR + SECOND / 2];
+        assert_eq!(
+            clock.convert([before - 100, before + 100], block),
+            [SECOND - 1000, SECOND + 1000]
+        );
+        assert_eq!(clock.convert([before - 100, after + 100], block), [SECOND - 1000, HOUR + 1000]);
+    }
+
+    #[test]
+    fn noise_between_close_samples_is_no_interruption() {
+        let clock = converter(&[(0, 0), (53_000, 5000), (SECOND, SECOND / 10)]);
+        assert_eq!(clock.epochs.len(), 1);
     }
 
     #[test]
     fn a_counter_that_was_reset_is_told_apart_by_the_submission_time() {
         let mut clock =
             converter(&[(0, 0), (SECOND, SECOND / 10), (HOUR, 0), (HOUR + SECOND, SECOND / 10)]);
-        assert_eq!(clock.convert([100, 200], 900), [1000, 2000]);
-        assert_eq!(clock.convert([100, 200], HOUR + 900), [HOUR + 1000, HOUR + 2000]);
+        assert_eq!(clock.convert([100, 200], [900; 2]), [1000, 2000]);
+        assert_eq!(clock.convert([100, 200], [HOUR + 900; 2]), [HOUR + 1000, HOUR + 2000]);
     }
 }

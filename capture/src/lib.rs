@@ -19,5 +19,5 @@ pub use buffers::{Buffers, Class, Slot, Stream, Tally, prepare_to_write};
 pub use builder::Builder;
 pub use format::definition::Definition;
 pub use format::record;
-pub use read::{Capture, Error, Select, is_live, read_process, seal};
-pub use write::{Limits, Writer};
+pub use read::{Capture, Error, Select, is_live, read_process, seal, seal_abandoned};
+pub use write::{Limits, Start, Writer, keep_reserve};

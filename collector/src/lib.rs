@@ -25,6 +25,7 @@ use watch::Swapped;
 
 pub struct Collector {
     buffers: &'static Buffers,
+    pub host_clock: HostClock,
     watches: watch::Watches,
     pool: pool::Pool,
     /// Lanes are reused and never freed, so that a stale reference to one is harmless.
@@ -38,6 +39,7 @@ impl Collector {
     pub fn new(buffers: &'static Buffers) -> &'static Self {
         Box::leak(Box::new(Self {
             buffers,
+            host_clock: HostClock::new(buffers),
             watches: Default::default(),
             pool: Default::default(),
             lanes: Default::default(),

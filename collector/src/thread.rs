@@ -120,6 +120,9 @@ impl Collector {
             if sweep.swapped_moved {
                 swapped_moved_at = Some(now);
             }
+            if is_periodic && sweep.any_busy {
+                self.host_clock.glance();
+            }
             if is_periodic && sweep.any_busy && !self.is_exiting() {
                 self.pool.grow_ahead();
             }

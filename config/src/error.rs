@@ -20,7 +20,11 @@ impl Origin {
     }
 
     pub(crate) fn error(&self, message: impl Into<String>) -> Error {
-        Error { origin: self.clone(), message: message.into() }
+        // The messages of the parsers that we use quote users' text as it is.
+        Error {
+            origin: self.clone(),
+            message: message.into().replace(char::is_control, "\u{fffd}"),
+        }
     }
 }
 

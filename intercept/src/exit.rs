@@ -79,8 +79,8 @@ fn leave_if_interrupted() {
         gate::close_for_good();
         tracer::abandon();
         tracer.collector.note_exit();
-        if !tracer.has_launcher {
-            let command = hsatrace_output::summary::export_command(&tracer.capture);
+        if let Some(capture) = tracer.writer.capture().filter(|_| !tracer.has_launcher) {
+            let command = hsatrace_output::summary::export_command(capture);
             say(format!(
                 "a signal handler exited in the middle of an HSA call; to export, run: {command}"
             ));

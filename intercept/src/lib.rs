@@ -13,6 +13,7 @@ mod failure;
 mod gate;
 mod hook;
 mod memory;
+mod opening;
 mod queues;
 mod scratch;
 mod signals;

@@ -6,18 +6,18 @@ use crate::code_objects::CodeObjects;
 use crate::copies::Frees;
 use crate::failure::say;
 use crate::gate::Schedule;
+use crate::opening::Opening;
 use crate::queues::Queues;
 use crate::stack::Modules;
 use crate::writer::WriterThread;
 use crate::{copies, exit, gate, hook, scratch};
+use hsatrace_capture::Buffers;
 use hsatrace_capture::catalog::Process;
 use hsatrace_capture::clock::boot_ns;
-use hsatrace_capture::{Buffers, Definition, Limits, Writer};
-use hsatrace_collector::{Collector, HostClock, host_clock};
-use hsatrace_config::{Claim, Job, Settings};
+use hsatrace_collector::{Collector, host_clock};
+use hsatrace_config::{Job, Settings};
 use hsatrace_hsa::runtime::RUNTIME;
 use hsatrace_hsa::tables::Tables;
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::SystemTime;
@@ -42,13 +42,11 @@ pub fn abandon() {
 
 pub struct Tracer {
     pub settings: Settings,
-    pub capture: PathBuf,
     pub has_launcher: bool,
     /// The runtime was told to let the destination, not the source, carry out a copy.
     pub reverses_copies: bool,
     pub buffers: &'static Buffers,
     pub collector: &'static Collector,
-    pub host_clock: HostClock,
     pub schedule: Schedule,
     pub writer: WriterThread,
     pub agents: Agents,
@@ -74,28 +72,15 @@ impl Tracer {
     }
 
     fn open(settings: Settings, job: Job) -> Result<&'static Self, String> {
-        let Claim { file, path, .. } = settings.claim_capture(&job).map_err(|e| e.to_string())?;
         let launcher = std::env::var(LAUNCHER_VARIABLE).ok().filter(|id| !id.is_empty());
-        let process = Definition::Process(describe_process(&settings, job, launcher.clone()));
-        let limits = Limits { disk_reserve: settings.disk_reserve, keep_last: settings.keep_last };
-        // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
-        let writer =
-            file.try_clone().and_then(|copy| Writer::start(copy, path.clone(), limits, process));
-        drop(file);
-        let writer = writer.map_err(|cause| {
-            let _ = std::fs::remove_file(&path);
-            format!("cannot write {}: {cause}", path.display())
-        })?;
-
-        let buffers = writer.buffers();
+        let process = describe_process(&settings, job.clone(), launcher.clone());
+        let (opening, buffers) = Opening::begin(settings.clone(), job, process)?;
         host_clock::choose();
         let tracer: &'static Self = Box::leak(Box::new(Self {
-            capture: path,
             has_launcher: launcher.is_some(),
             reverses_copies: std::env::var_os("HSA_REV_COPY_DIR").is_some_and(|value| value == "1"),
             buffers,
             collector: Collector::new(buffers),
-            host_clock: HostClock::new(buffers),
             schedule: Schedule::new(&settings, buffers),
             writer: WriterThread::default(),
             agents: Agents::default(),
@@ -107,11 +92,11 @@ impl Tracer {
             is_attached: AtomicBool::new(false),
             settings,
         }));
-        tracer.host_clock.sample();
+        tracer.collector.host_clock.sample();
         let threads = tracer
             .schedule
             .start(&tracer.settings)
-            .and_then(|()| tracer.writer.start(tracer, writer));
+            .and_then(|()| tracer.writer.start(tracer, opening));
         threads.map_err(|cause| format!("cannot start a thread: {cause}"))?;
         TRACER.store(std::ptr::from_ref(tracer).cast_mut(), Release);
         exit::register();
@@ -132,7 +117,7 @@ impl Tracer {
         self.code_objects.find_loader();
         self.queues.choose_front_end(self.settings.queues);
         copies::enable_timing(&self.settings);
-        self.host_clock.establish();
+        self.collector.host_clock.establish();
         hook::install(tables, &self.settings);
         if self.settings.trace.memory {
             scratch::install(tables);
@@ -155,7 +140,7 @@ impl Tracer {
         self.collector.drain();
         self.queues.audit(self);
         self.agents.sample_clocks();
-        self.host_clock.sample();
+        self.collector.host_clock.sample();
     }
 }
 

@@ -2,66 +2,105 @@
 
 use crate::failure::{guard, say, say_here};
 use crate::gate;
+use crate::opening::{Opened, Opening};
 use crate::tracer::Tracer;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use hsatrace_capture::control::{Command, Listener, Reply};
 use hsatrace_capture::{Definition, Writer};
 use hsatrace_config::CAPTURE_SUFFIX;
+use hsatrace_output::summary::export_command;
 use once_cell::sync::OnceCell;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::thread::JoinHandleExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 const CHORE_PERIOD: Duration = Duration::from_millis(250);
 const FIRST_SAMPLE_AFTER: Duration = Duration::from_millis(2);
 const QUICKEST_POLL: Duration = Duration::from_micros(100);
-/// At exit, a writer that finishes no block for this long is left behind.
+/// At exit, a writer that gets nowhere for this long is left behind, with its records in the buffers.
 const STALL: Duration = Duration::from_secs(1);
+/// Exports that are left behind must be made again, and closing a large file can take a while.
+const EXPORT_STALL: Duration = Duration::from_secs(3);
+/// A thread that waits for a disk computes less than this meanwhile.
+const BUSY: Duration = Duration::from_millis(2);
 
 #[derive(Default)]
 pub struct WriterThread {
     is_closing: AtomicBool,
-    /// Gets a message when the capture is closed, and hangs up when the exports are done too.
-    progress: OnceCell<(Receiver<()>, PathBuf)>,
+    capture: OnceCell<PathBuf>,
+    /// The channel gets a message when the capture is closed, and hangs up when the exports are done too.
+    running: OnceCell<(JoinHandle<()>, Receiver<()>)>,
 }
 
 impl WriterThread {
-    pub fn start(&self, tracer: &'static Tracer, writer: Writer) -> io::Result<()> {
+    pub fn start(&self, tracer: &'static Tracer, opening: Opening) -> io::Result<()> {
         let (closed, progress) = crossbeam_channel::bounded(1);
-        self.progress.get_or_init(|| (progress, writer.path().to_owned()));
-        // Here, so that a program can be reached as soon as its `hsa_init` has returned.
-        let listener = Listener::create(writer.path()).ok();
-        let run = move || {
-            _ = guard(|| close(tracer, write_until_exit(tracer, writer, listener), &closed))
+        let run = move || match opening.wait() {
+            Ok(Opened { writer, listener }) => {
+                tracer.writer.capture.get_or_init(|| writer.path().to_owned());
+                close(tracer, write_until_exit(tracer, writer, listener), &closed);
+            }
+            Err(cause) => {
+                gate::close_for_good();
+                tracer.buffers.remove_files();
+                say_here(&format!("{cause}; nothing is traced"));
+            }
         };
-        hsatrace_collector::spawn("hsatrace-write", run).map(drop)
+        let thread = hsatrace_collector::spawn("hsatrace-write", || _ = guard(run))?;
+        self.running.get_or_init(|| (thread, progress));
+        Ok(())
     }
 
-    /// Ends the capture and waits for the exports.
+    /// `None` while the disk has not yet let it be created.
+    pub fn capture(&self) -> Option<&Path> {
+        self.capture.get().map(PathBuf::as_path)
+    }
+
+    /// Ends the capture and waits for the exports, unless the disk is stalled.
     pub fn finish(&self, tracer: &Tracer) {
-        let Some((progress, path)) = self.progress.get() else { return };
+        let Some((thread, progress)) = self.running.get() else { return };
         self.is_closing.store(true, SeqCst);
         tracer.buffers.wake_writer();
+        let written = || (tracer.buffers.blocks_begun(), hsatrace_output::bytes_written());
+        let mut is_closed = false;
         loop {
-            let blocks = tracer.buffers.blocks_begun();
-            match progress.recv_timeout(STALL) {
-                Ok(()) | Err(RecvTimeoutError::Disconnected) => {
-                    return progress.recv().unwrap_or_default();
-                }
-                Err(RecvTimeoutError::Timeout) if tracer.buffers.blocks_begun() != blocks => {}
-                Err(RecvTimeoutError::Timeout) if tracer.has_launcher => return,
-                Err(RecvTimeoutError::Timeout) => {
-                    return say(format!(
-                        "the disk is stalled, so the last records stay in this machine's buffers; \
-                         to get them, run here: hsatrace export {path:?}"
-                    ));
-                }
+            let before = (written(), cpu_time(thread));
+            match progress.recv_timeout(if is_closed { EXPORT_STALL } else { STALL }) {
+                Ok(()) => is_closed = true,
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(_) if written() != before.0 || cpu_time(thread) > before.1 + BUSY => {}
+                Err(_) => break,
             }
         }
+        let Some(command) = self.capture().map(export_command) else {
+            return say("the disk is stalled, and has no capture yet; the trace is lost".into());
+        };
+        match is_closed {
+            _ if tracer.has_launcher => {}
+            true => say(format!("the disk is stalled; to export, run: {command}")),
+            false => say(format!(
+                "the disk is stalled, so the last records stay in this machine's buffers; \
+                 to get them, run here: {command}"
+            )),
+        }
     }
+}
+
+/// Zero once the thread has ended.
+fn cpu_time(thread: &JoinHandle<()>) -> Duration {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: the handle keeps the thread's id valid, and both places are writable.
+    unsafe {
+        if libc::pthread_getcpuclockid(thread.as_pthread_t(), &mut clock) == 0 {
+            libc::clock_gettime(clock, &mut time);
+        }
+    }
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Listener>) -> Writer {
@@ -84,7 +123,7 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Li
         }
         if are_chores_due || now >= sample_at {
             // Often at first: if the process dies, the rate so far must do for its last records.
-            tracer.host_clock.sample();
+            tracer.collector.host_clock.sample();
             sample_at = (now + 3 * (now - started)).min(chores_at);
         }
         if are_chores_due || has_backlog {
@@ -157,14 +196,8 @@ fn close(tracer: &Tracer, writer: Writer, closed: &Sender<()>) {
     let ended = writer.close();
     let _ = closed.send(());
     match ended {
-        Err(cause) if !path.exists() => {
-            say_here(&format!("cannot write {}: {cause}; the trace is lost", path.display()))
-        }
-        _ if tracer.has_launcher => {}
-        ended => say_here(&hsatrace_output::export_at_exit(
-            &path,
-            &tracer.settings,
-            ended.ok().flatten(),
-        )),
+        Err(cause) => say_here(&format!("cannot write {}: {cause}", path.display())),
+        Ok(_) if tracer.has_launcher => {}
+        Ok(counts) => say_here(&hsatrace_output::export_at_exit(&path, &tracer.settings, counts)),
     }
 }

@@ -28,7 +28,11 @@ fn export(
     let capture = Capture::open(path)?;
     let write = |formats: &[Format]| match known {
         Some(counts) if formats.is_empty() => Ok(Exported { files: Vec::new(), counts }),
-        _ => Export::new(formats, settings.kernel_names).write(&capture),
+        _ => Export {
+            disk_reserve: settings.disk_reserve,
+            ..Export::new(formats, settings.kernel_names)
+        }
+        .write(&capture),
     };
     let mut obstacle = is_deferred(&capture, settings).then(summary::why_deferred);
     let exported =

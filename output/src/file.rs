@@ -4,15 +4,28 @@ use std::fs::{self, Permissions};
 use std::io::{self, IoSlice, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tempfile::NamedTempFile;
 
 /// Text is handed to the kernel in pieces that still fit the processor's cache. Pieces that are
 /// aligned in the file cost it a quarter less.
 pub const CHUNK_BYTES: usize = 128 << 10;
 
+/// Asking a network file system for its free space costs a round trip.
+const BYTES_PER_CHECK: u64 = 1 << 20;
+
+static WRITTEN: AtomicU64 = AtomicU64::new(0);
+
+/// By all exports of this process. It stands still while their disk does.
+pub fn bytes_written() -> u64 {
+    WRITTEN.load(Relaxed)
+}
+
 /// A file under a temporary name. It is created by the first write, and removed if dropped.
 pub struct Draft {
     path: PathBuf,
+    /// This much of the disk stays free.
+    reserve: u64,
     file: Option<NamedTempFile>,
     length: u64,
     /// What follows the last whole chunk.
@@ -20,8 +33,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, file: None, length: 0, rest: Vec::new() }
+    pub fn new(path: PathBuf, reserve: u64) -> Self {
+        Self { path, reserve, file: None, length: 0, rest: Vec::new() }
     }
 
     /// Moves `text` to the end of the file.
@@ -37,7 +50,9 @@ impl Draft {
     }
 
     fn write_rest_and(&mut self, text: &[u8]) -> io::Result<()> {
-        self.length += (self.rest.len() + text.len()) as u64;
+        let (start, bytes) = (self.length, (self.rest.len() + text.len()) as u64);
+        self.length += bytes;
+        WRITTEN.fetch_add(bytes, Relaxed);
         if self.length > file_size_limit() {
             return Err(io::Error::from_raw_os_error(libc::EFBIG));
         }
@@ -50,6 +65,9 @@ impl Draft {
                     .tempfile_in(self.path.parent().unwrap_or(Path::new("")))?,
             ),
         };
+        if start == 0 || start / BYTES_PER_CHECK != self.length / BYTES_PER_CHECK {
+            hsatrace_capture::keep_reserve(file.as_file(), self.reserve, bytes)?;
+        }
         let mut pieces = &mut [IoSlice::new(&self.rest), IoSlice::new(text)][..];
         while !pieces.is_empty() {
             match file.as_file_mut().write_vectored(pieces) {

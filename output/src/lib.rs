@@ -18,6 +18,7 @@ mod text;
 #[cfg(feature = "at-exit")]
 pub use at_exit::export_at_exit;
 pub use chrome::TIMELINE_SUFFIX;
+pub use file::bytes_written;
 pub use stacks::{Resolve, SourceLine};
 
 use hsatrace_capture::Capture;
@@ -49,6 +50,8 @@ pub struct Export<'a> {
     pub observer: Option<&'a mut (dyn FnMut(Event) + Send)>,
     /// Once set, the export fails as interrupted and leaves no partial file.
     pub stop: Option<&'a AtomicBool>,
+    /// The export fails if it would leave less than this free on the disk.
+    pub disk_reserve: u64,
 }
 
 pub struct Exported {
@@ -58,7 +61,15 @@ pub struct Exported {
 
 impl<'a> Export<'a> {
     pub fn new(formats: &'a [Format], kernel_names: KernelNames) -> Self {
-        Self { formats, kernel_names, folder: None, resolve: None, observer: None, stop: None }
+        Self {
+            formats,
+            kernel_names,
+            folder: None,
+            resolve: None,
+            observer: None,
+            stop: None,
+            disk_reserve: 0,
+        }
     }
 
     /// With no format, this only counts.
@@ -68,7 +79,7 @@ impl<'a> Export<'a> {
             let counts = stream::feed(capture, &mut [], observer, self.stop)?;
             return Ok(Exported { files: Vec::new(), counts });
         }
-        let prefix = place::Prefix::claim(capture, self.folder)?;
+        let prefix = place::Prefix::claim(capture, self.folder, self.disk_reserve)?;
         let stacks = Stacks::collect(capture, self.resolve)?;
         let source = Source::new(capture, prefix, stacks, self.kernel_names);
         let mut exporters = Vec::<Box<dyn Exporter>>::new();

@@ -11,11 +11,11 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// A folder and the start of a file name.
-pub struct Prefix(OsString);
+/// A folder and the start of a file name, and how much of that disk must stay free.
+pub struct Prefix(OsString, u64);
 
 impl Prefix {
-    pub fn claim(capture: &Capture, folder: Option<&Path>) -> io::Result<Self> {
+    pub fn claim(capture: &Capture, folder: Option<&Path>, reserve: u64) -> io::Result<Self> {
         let path = capture.path();
         let home = path.parent().filter(|home| *home != Path::new("")).unwrap_or(Path::new("."));
         let file_name = path.file_name().unwrap_or_default().as_bytes();
@@ -45,7 +45,7 @@ impl Prefix {
                 }
             };
             if is_ours {
-                return Ok(Self(folder.join(name).into()));
+                return Ok(Self(folder.join(name).into(), reserve));
             }
             attempt += 1;
             name = concat([stem, format!("-{attempt}").as_ref()]);
@@ -53,7 +53,7 @@ impl Prefix {
     }
 
     pub fn draft(&self, suffix: &str) -> Draft {
-        Draft::new(PathBuf::from(concat([&self.0, suffix.as_ref()])))
+        Draft::new(PathBuf::from(concat([&self.0, suffix.as_ref()])), self.1)
     }
 }
 

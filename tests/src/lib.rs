@@ -3,6 +3,7 @@
 
 mod build;
 pub mod compile;
+mod machine;
 pub mod perfetto;
 mod process;
 mod remains;
@@ -15,6 +16,7 @@ mod workload;
 pub use build::{Build, build};
 pub use hsatrace_sim_options::{Doorbell, Entry, Kind, Log, SimOptions};
 pub use hsatrace_test_runtimes::{Runtime, workspace};
+pub use machine::Machine;
 pub use process::output_of;
 pub use remains::export_csv;
 pub use run::{Run, Running, hsatrace};

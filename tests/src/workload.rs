@@ -82,6 +82,13 @@ impl Workload {
         self
     }
 
+    /// Preloads the library built from `workloads/tools/NAME.cpp`, ahead of the simulator.
+    pub fn preloaded(self, name: &str) -> Self {
+        let library = compile::tool(self.runtime, name);
+        let list = [library.as_os_str(), " ".as_ref(), build().simulator.as_ref()];
+        self.env("LD_PRELOAD", OsString::from_iter(list))
+    }
+
     pub fn untraced(self) -> Self {
         Self { tracing: Tracing::Off, ..self }
     }

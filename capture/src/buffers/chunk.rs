@@ -1,11 +1,15 @@
 //! One buffer: a header and then records, all as 64-bit words. One thread fills it while the writer
 //! reads behind it.
 
+#[cfg(test)]
+pub use hsatrace_test_loom::AtomicU64;
+#[cfg(not(test))]
 pub use std::sync::atomic::AtomicU64;
 
+use super::storage::Place;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-pub const CHUNK_BYTES: usize = 32 << 10;
+pub const CHUNK_BYTES: usize = if cfg!(test) { 96 } else { 32 << 10 };
 pub const CHUNK_WORDS: usize = CHUNK_BYTES / 8;
 pub const HEADER_WORDS: usize = 8;
 
@@ -22,6 +26,7 @@ const WRITTEN: usize = 4;
 /// between a write and its note of it, and this keeps those records from being read twice.
 const PACKED: usize = 5;
 const PACKED_IN: usize = 6;
+const PLACE: usize = 7;
 
 /// What a stream holds. A record refers only to those of the classes before its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +86,19 @@ impl State {
 pub struct Chunk(pub &'static [AtomicU64]);
 
 impl Chunk {
+    pub fn new(words: &'static [AtomicU64], place: Place) -> Self {
+        words[PLACE].store(place as u64, Relaxed);
+        Self(words)
+    }
+
+    pub fn place(self) -> Place {
+        match self.0[PLACE].load(Relaxed) {
+            0 => Place::Beside,
+            1 => Place::Node,
+            _ => Place::Memory,
+        }
+    }
+
     pub fn open(self, class: Class, when: u64) {
         let start = HEADER_WORDS as u64;
         for (field, value) in [
@@ -128,6 +146,10 @@ impl Chunk {
 
     pub fn mark_packed(self, end: usize, block: u64) {
         self.0[PACKED_IN].store(block, Release);
+        self.0[PACKED].store(end as u64, Release);
+    }
+
+    pub fn unpack(self, end: usize) {
         self.0[PACKED].store(end as u64, Release);
     }
 

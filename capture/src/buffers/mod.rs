@@ -1,6 +1,9 @@
 //! The record buffers of a process, shared by its streams and its writer.
 
+pub(crate) mod backlog;
 pub(crate) mod chunk;
+#[cfg(test)]
+mod model;
 mod pace;
 pub(crate) mod storage;
 mod stream;
@@ -9,13 +12,18 @@ pub use chunk::Class;
 pub use stream::{Slot, Stream, prepare_to_write};
 
 use crate::format::definition::{Definition, Omitted};
-use chunk::{CHUNK_WORDS, Chunk};
+use chunk::{AtomicU64, CHUNK_WORDS, Chunk};
 use crossbeam_channel::{Receiver, Sender};
-use parking_lot::Mutex;
-use std::sync::atomic::AtomicU64;
+use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
-use storage::{Segment, Storage};
+use storage::{BufferFile, Place, Segment, Storage, header};
+
+// Unit tests run under the loom model checker, so those that need real buffers belong in `tests/`.
+#[cfg(test)]
+use hsatrace_test_loom::{Mutex, channel};
+#[cfg(not(test))]
+use {crossbeam_channel as channel, parking_lot::Mutex};
 
 /// Waking the writer is a system call, so it is done for this many chunks at once.
 const CHUNKS_PER_WAKE: u64 = 8;
@@ -29,10 +37,11 @@ pub enum Tally {
 }
 
 struct Pool {
-    /// Last in, first out, so that few pages are ever touched.
-    free: Vec<Chunk>,
+    /// By place, so that once a backlog has passed only the safest are used. Last in, first out, so
+    /// that few pages are ever touched.
+    free: [Vec<Chunk>; 3],
     /// Never used. Its pages cost nothing until they are.
-    fresh: &'static [AtomicU64],
+    fresh: Segment,
     storage: Storage,
 }
 
@@ -42,25 +51,25 @@ pub struct Buffers {
     /// Orders the opening and closing of chunks.
     moments: AtomicU64,
     pub(crate) pace: pace::Pace,
-    opened: Sender<Chunk>,
+    opened: (channel::Sender<Chunk>, channel::Receiver<Chunk>),
     wake: (Sender<()>, Receiver<()>),
     definitions: Mutex<Option<Stream>>,
 }
 
 impl Buffers {
     /// Buffers are never freed: hooks can run until the process is gone.
-    pub(crate) fn new(storage: Storage, first: Segment) -> (&'static Self, Receiver<Chunk>) {
-        let (opened, arrivals) = crossbeam_channel::unbounded();
+    pub(crate) fn new(storage: Storage, first: Segment) -> &'static Self {
+        first.header[header::IS_FIRST].store(1, Relaxed);
         let buffers = Self {
             header: first.header,
-            pool: Mutex::new(Pool { free: Vec::new(), fresh: first.chunks, storage }),
+            pool: Mutex::new(Pool { free: Default::default(), fresh: first, storage }),
             moments: AtomicU64::new(1),
             pace: Default::default(),
-            opened,
+            opened: channel::unbounded(),
             wake: crossbeam_channel::bounded(1),
             definitions: Mutex::new(None),
         };
-        (Box::leak(Box::new(buffers)), arrivals)
+        Box::leak(Box::new(buffers))
     }
 
     pub fn define(&'static self, definition: &Definition) {
@@ -71,7 +80,7 @@ impl Buffers {
 
     #[inline]
     pub fn count(&self, tally: Tally, more: u64) {
-        self.header[storage::TALLIES[tally as usize]].fetch_add(more, Relaxed);
+        self.header[header::TALLIES[tally as usize]].fetch_add(more, Relaxed);
     }
 
     pub(crate) fn omitted(&self) -> Omitted {
@@ -95,7 +104,7 @@ impl Buffers {
 
     /// Rises while the writer makes progress.
     pub fn blocks_begun(&self) -> u64 {
-        self.header[storage::BLOCKS_BEGUN].load(Relaxed)
+        self.header[header::BEGUN].load(Relaxed)
     }
 
     fn open_chunk(&self, class: Class) -> Option<Chunk> {
@@ -103,8 +112,11 @@ impl Buffers {
             self.pace.give_way();
         }
         let chunk = self.pool.lock().take()?;
+        if chunk.place() == Place::Memory {
+            self.header[header::VOLATILE].fetch_add(1, Relaxed);
+        }
         chunk.open(class, self.moments.fetch_add(1, SeqCst));
-        let _ = self.opened.send(chunk);
+        let _ = self.opened.0.send(chunk);
         Some(chunk)
     }
 
@@ -115,34 +127,45 @@ impl Buffers {
         }
     }
 
-    pub(crate) fn recycle(&self, chunk: Chunk) {
+    fn recycle(&self, chunk: Chunk) {
         chunk.free();
         self.pace.note_recycled();
-        self.pool.lock().free.push(chunk);
+        let place = chunk.place();
+        if place == Place::Memory {
+            self.header[header::VOLATILE].fetch_sub(1, Relaxed);
+        }
+        self.pool.lock().free[place as usize].push(chunk);
     }
 
-    /// Lets a reader of live buffers notice that the writer moved while it looked.
-    pub(crate) fn begin_block(&self, number: u64) {
-        self.header[storage::BLOCKS_BEGUN].store(number, SeqCst);
+    pub(crate) fn name_capture(&self, path: &Path) {
+        self.pool.lock().storage.name_capture(path);
     }
 
-    pub(crate) fn remove_files(&self) {
-        self.pool.lock().storage.remove_files();
+    /// Tells readers that nothing more will be written.
+    pub(crate) fn mark_closed(&self) {
+        self.header[header::IS_CLOSED].store(1, SeqCst);
+    }
+
+    /// The buffers stay usable, as plain memory.
+    pub fn remove_files(&self) {
+        // Recording threads need the lock, and removing a file can wait for its disk.
+        let files = self.pool.lock().storage.detach();
+        files.for_each(BufferFile::remove);
     }
 }
 
 impl Pool {
     fn take(&mut self) -> Option<Chunk> {
-        self.free.pop().or_else(|| {
-            if self.fresh.is_empty() {
-                self.fresh = self.storage.grow()?.chunks;
+        self.free.iter_mut().find_map(Vec::pop).or_else(|| {
+            if self.fresh.chunks.is_empty() {
+                self.fresh = self.storage.grow()?;
             }
-            self.fresh.split_off(..CHUNK_WORDS).map(Chunk)
+            Some(Chunk::new(self.fresh.chunks.split_off(..CHUNK_WORDS)?, self.fresh.place))
         })
     }
 }
 
-pub(crate) fn omitted_in(header: impl Fn(usize) -> u64) -> Omitted {
-    let [filtered, unseen, lost] = storage::TALLIES.map(header);
+pub(crate) fn omitted_in(word: impl Fn(usize) -> u64) -> Omitted {
+    let [filtered, unseen, lost] = header::TALLIES.map(word);
     Omitted { filtered, unseen, lost }
 }

@@ -70,8 +70,8 @@ pub struct Assembler<'a, F> {
     /// Blocking calls that have not returned, by correlation id: head, start and words.
     entered: BTreeMap<u64, (Head, u64, Vec<u64>)>,
     markers: Markers,
-    /// About when the records now coming were made.
-    pub near_ns: u64,
+    /// The records now coming were made between these times.
+    pub near_ns: [u64; 2],
     outlet: Outlet<F>,
 }
 
@@ -100,7 +100,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
             lanes: FxHashMap::default(),
             entered: BTreeMap::new(),
             markers: Markers::default(),
-            near_ns: 0,
+            near_ns: [0; 2],
             outlet: Outlet { select, counts: Counts::default(), visit },
         }
     }
@@ -244,7 +244,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
             let outcome = match Status::from_code(head.tag()) {
                 Some(Status::DeviceTicks) => match self.agent_clocks.get_mut(&lane.agent) {
                     Some(clock) if clock.has_samples() => {
-                        timed(clock.convert(ends, work.origin().submit_ns))
+                        timed(clock.convert(ends, [work.origin().submit_ns; 2]))
                     }
                     _ => Outcome::Untimed,
                 },

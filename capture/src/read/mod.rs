@@ -4,6 +4,9 @@ mod assemble;
 pub(crate) mod index;
 mod markers;
 mod recover;
+mod seal;
+
+pub use seal::{seal, seal_abandoned};
 
 use crate::catalog::{Catalog, Ending, Process};
 use crate::clock::{ClockId, Converter};
@@ -15,8 +18,8 @@ use assemble::Assembler;
 use index::{Index, Source};
 use recover::BufferFiles;
 use std::collections::BTreeMap;
-use std::fs::{File, OpenOptions};
-use std::io::{self, Read};
+use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -82,8 +85,8 @@ pub struct Capture {
 }
 
 fn read_header(file: &File) -> Result<FileHeader, Cause> {
-    let mut start = Vec::new();
-    file.take(FILE_HEADER_BYTES as u64).read_to_end(&mut start)?;
+    let mut start = vec![0; file.metadata()?.len().min(FILE_HEADER_BYTES as u64) as usize];
+    file.read_exact_at(&mut start, 0)?;
     let looks_ours = FileHeader::could_begin_with(&start);
     let Ok(bytes) = start[..].try_into() else {
         return Err(if looks_ours { Cause::CutHeader(start.len()) } else { Cause::Foreign });
@@ -105,8 +108,12 @@ impl Capture {
     fn try_open(path: &Path) -> Result<Self, Cause> {
         let file = File::open(path)?;
         let header = read_header(&file)?;
-        let (index, tail) = match BufferFiles::find(&file, path, header.token) {
-            Some(buffers) => buffers.recover(&file)?,
+        let recover = |buffers: BufferFiles| {
+            let _lock = seal::Lock::shared(&file);
+            buffers.recover(&file).transpose()
+        };
+        let (index, tail) = match BufferFiles::find(&file, path, header.token).and_then(recover) {
+            Some(recovered) => recovered?,
             None => (Index::scan(&file, u64::MAX)?, Vec::new()),
         };
         let (mut definitions, damaged_definitions) = index.definitions(&file)?;
@@ -222,7 +229,7 @@ impl Capture {
                 } else if unwanted && block.is_whole() {
                     assembler.counts().calls += u64::from(header.calls);
                 } else {
-                    assembler.near_ns = header.until_ns;
+                    assembler.near_ns = [header.since_ns, header.until_ns];
                     let whole = decoder.decode(&mut payload, |kind, head, words| {
                         assembler.record(kind, head, words)
                     })?;
@@ -264,33 +271,4 @@ pub fn is_live(path: &Path) -> bool {
 /// Whether a process on this machine died while it was writing the capture.
 pub(crate) fn has_died(path: &Path) -> bool {
     liveness(path) == Some(false)
-}
-
-/// Moves what a dead process left in its buffer files into its capture, which then stands alone.
-/// Does nothing if the process lives or left none.
-pub fn seal(path: &Path) -> Result<(), Error> {
-    let try_seal = || {
-        let file = File::open(path)?;
-        let token = read_header(&file)?.token;
-        let find_dead = || BufferFiles::find(&file, path, token).filter(|buffers| !buffers.is_live);
-        if find_dead().is_none() {
-            return Ok(());
-        }
-        let target = OpenOptions::new().write(true).open(path)?;
-        // Of two that seal at once, the second then finds no buffers. Some file systems have no locks.
-        let _ = target.lock();
-        let Some(buffers) = find_dead() else { return Ok(()) };
-        let (index, tail) = buffers.recover(&file)?;
-        if index.definitions(&file)?.0.catalog.ending == Ending::Cut {
-            target.set_len(index.whole_bytes)?;
-            target
-                .write_all_at(&tail, index.whole_bytes)
-                .inspect_err(|_| _ = target.set_len(index.whole_bytes))?;
-        }
-        buffers.remove();
-        crate::control::remove(path);
-        let _ = std::fs::remove_file(crate::write::partial_path(path));
-        Ok(())
-    };
-    try_seal().map_err(|cause| Error { path: path.to_owned(), cause })
 }

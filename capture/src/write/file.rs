@@ -1,5 +1,6 @@
 //! The open capture file, inside a program that may close or reuse any descriptor.
 
+use crate::buffers::storage::free_bytes;
 use rustix::fs::fstatfs;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
@@ -26,6 +27,15 @@ pub fn may_grow_to(bytes: u64) -> bool {
         .is_none_or(|limit| bytes <= limit)
 }
 
+/// Fails if `bytes` more in `file` would leave less than `reserve` free on its disk.
+pub fn keep_reserve(file: &File, reserve: u64, bytes: u64) -> io::Result<()> {
+    let is_short = |fs| free_bytes(&fs) < reserve.saturating_add(bytes);
+    if reserve != 0 && fstatfs(file).is_ok_and(is_short) {
+        return Err(io::Error::other("less than disk_reserve is free"));
+    }
+    Ok(())
+}
+
 impl CaptureFile {
     pub fn new(file: File, path: PathBuf) -> io::Result<Self> {
         let metadata = file.metadata()?;
@@ -49,7 +59,16 @@ impl CaptureFile {
         file.metadata().ok().filter(|metadata| identity(metadata) == self.identity)
     }
 
-    /// Appends all of `bytes` or nothing. With a `reserve`, that much of the disk stays free.
+    /// Whether its path leads elsewhere or nowhere. A disk that does not say may yet come back.
+    pub fn is_gone(&self) -> bool {
+        match self.path.metadata() {
+            Ok(found) => identity(&found) != self.identity,
+            Err(cause) => cause.kind() == io::ErrorKind::NotFound,
+        }
+    }
+
+    /// Appends all of `bytes` or nothing. With a `reserve`, that much of the disk stays free, and
+    /// room for the capture's end stays below any limit on file sizes.
     pub fn append(&mut self, bytes: &[u8], reserve: Option<u64>) -> io::Result<()> {
         let removed = || io::Error::other("it was removed");
         let metadata = match self.ours(&self.file) {
@@ -69,17 +88,7 @@ impl CaptureFile {
         if !may_grow_to(end + reserve.map_or(0, |_| LAST_WORDS_BYTES)) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        // A file system that reports no size at all has no limit to keep.
-        let free = fstatfs(&*self.file)
-            .ok()
-            .filter(|fs| fs.f_blocks != 0)
-            .map(|fs| fs.f_bavail.saturating_mul(fs.f_bsize as u64));
-        if free
-            .zip(reserve)
-            .is_some_and(|(free, reserve)| free < reserve.saturating_add(bytes.len() as u64))
-        {
-            return Err(io::Error::other("less than disk_reserve is free"));
-        }
+        keep_reserve(&self.file, reserve.unwrap_or(0), bytes.len() as u64)?;
         self.file
             .write_all_at(bytes, self.length)
             .inspect_err(|_| _ = self.file.set_len(self.length))?;

@@ -3,27 +3,31 @@
 mod file;
 pub(crate) mod pack;
 mod remnants;
+mod start;
 mod totals;
 mod window;
 
+pub use file::keep_reserve;
 pub(crate) use file::may_grow_to;
+pub use start::Start;
 
-use crate::buffers::chunk::{Chunk, State};
-use crate::buffers::storage::{self, Storage};
-use crate::buffers::{Buffers, Class, Tally};
+use crate::buffers::backlog::{Backlog, Taken};
+use crate::buffers::{Buffers, Tally, storage};
 use crate::catalog::Ending;
 use crate::clock::boot_ns;
 use crate::control::Progress;
 use crate::event::Counts;
-use crate::format::block::{Content, FileHeader, Token};
+use crate::format::block::{Content, Token};
 use crate::format::definition::{Definition, Omitted};
-use crossbeam_channel::Receiver;
 use file::CaptureFile;
 use pack::{Packer, frame_definitions, frame_end};
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 use window::Window;
+
+/// Names and counts go on this far into the reserve, so that what was written stays meaningful.
+const GRACE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
@@ -35,15 +39,13 @@ pub struct Limits {
 
 pub struct Writer {
     buffers: &'static Buffers,
-    arrivals: Receiver<Chunk>,
-    /// The chunks in use, apart from those being packed.
-    chunks: Vec<Chunk>,
+    backlog: Backlog,
     file: CaptureFile,
     token: Token,
     limits: Limits,
     packer: Packer,
-    /// The chunks in the packer's block, as they were when packed.
-    packed: Vec<(Chunk, State)>,
+    /// The chunks in the packer's block.
+    packed: Vec<Taken>,
     words: Vec<u64>,
     bytes: Vec<u8>,
     block_number: u64,
@@ -55,6 +57,11 @@ pub struct Writer {
     /// The file's length when it was last cut down to the window.
     trimmed_length: u64,
     failure: Option<io::Error>,
+    /// The file's length when records began to be refused, for as long as they are.
+    refused_at: Option<u64>,
+    /// Definitions of this flush were refused. What follows may need them, so it is not written either.
+    lacks_definitions: bool,
+    records_stored: u64,
 }
 
 pub(crate) fn new_token() -> io::Result<Token> {
@@ -71,24 +78,20 @@ pub(crate) fn partial_path(capture: &Path) -> PathBuf {
 impl Writer {
     /// Starts a capture in `file`, which is new and open for writing at the absolute `path`.
     pub fn start(file: File, path: PathBuf, limits: Limits, first: Definition) -> io::Result<Self> {
-        let token = new_token()?;
-        let mut bytes = FileHeader::encode(token).to_vec();
-        frame_definitions([first], 0, &mut bytes);
-        let (mut storage, segment) = Storage::create(&file, &path, token, limits.disk_reserve)?;
-        let mut file = CaptureFile::new(file, path)?;
-        file.append(&bytes, None).inspect_err(|_| storage.remove_files())?;
-        let (buffers, arrivals) = Buffers::new(storage, segment);
-        Ok(Self {
+        Start::new()?.writer(file, path, limits, first)
+    }
+
+    fn new(buffers: &'static Buffers, file: CaptureFile, token: Token, limits: Limits) -> Self {
+        Self {
             buffers,
-            arrivals,
-            chunks: Vec::new(),
+            backlog: Backlog::new(buffers),
             file,
             token,
             limits,
             packer: Packer::default(),
             packed: Vec::new(),
             words: Vec::new(),
-            bytes,
+            bytes: Vec::new(),
             block_number: 0,
             between_ns: [0; 2],
             previous_pass_ns: 0,
@@ -96,7 +99,10 @@ impl Writer {
             progress: Progress::default(),
             trimmed_length: 0,
             failure: None,
-        })
+            refused_at: None,
+            lacks_definitions: false,
+            records_stored: 0,
+        }
     }
 
     pub fn buffers(&self) -> &'static Buffers {
@@ -122,22 +128,10 @@ impl Writer {
     pub fn flush(&mut self) {
         let began_ns = boot_ns();
         self.buffers.pace.note_packing();
-        // Looking at the classes from last to first finds whatever a record found here refers to.
-        let mut found = Vec::new();
-        for class in Class::ALL.into_iter().rev() {
-            self.chunks.extend(self.arrivals.try_iter());
-            // `settle` puts back those that can still grow.
-            let of_class = self.chunks.extract_if(.., |chunk| chunk.class() == class);
-            found.extend(of_class.map(|chunk| (chunk, chunk.state())));
-        }
+        let found = self.backlog.take();
         self.between_ns = [std::mem::replace(&mut self.previous_pass_ns, began_ns), boot_ns()];
-        found.sort_unstable_by_key(|(_, state)| state.order());
-
+        self.lacks_definitions = false;
         for (chunk, state) in found {
-            if state.written == state.committed {
-                self.settle(chunk, &state);
-                continue;
-            }
             if !self.packer.accepts(state.class) {
                 self.write_block();
             }
@@ -147,8 +141,8 @@ impl Writer {
         }
         self.write_block();
         self.buffers.pace.note_blocking();
-        if self.buffers.omitted() != self.stored_omitted && self.failure.is_none() {
-            let _ = self.store_counts(None);
+        if self.buffers.omitted() != self.stored_omitted {
+            self.store_counts();
         }
         // Half a window of slack keeps the copying at twice what is recorded.
         if self
@@ -160,10 +154,6 @@ impl Writer {
         }
     }
 
-    fn settle(&mut self, chunk: Chunk, state: &State) {
-        if state.closed == 0 { self.chunks.push(chunk) } else { self.buffers.recycle(chunk) }
-    }
-
     fn write_block(&mut self) {
         if self.packed.is_empty() {
             return;
@@ -171,58 +161,56 @@ impl Writer {
         self.block_number += 1;
         self.bytes.clear();
         let header = self.packer.finish(self.block_number, self.between_ns, &mut self.bytes);
-        self.buffers.begin_block(self.block_number);
-        for (chunk, state) in &self.packed {
-            chunk.mark_packed(state.committed, self.block_number);
-        }
+        self.backlog.begin_block(self.block_number, &self.packed);
         let is_definitions = header.content == Content::Definitions;
         self.buffers.pace.note_blocking();
-        let written =
-            self.file.append(&self.bytes, (!is_definitions).then_some(self.limits.disk_reserve));
+        let is_written = !self.lacks_definitions && self.append(is_definitions);
         self.buffers.pace.note_packing();
-        let mut packed = std::mem::take(&mut self.packed);
-        for (chunk, state) in packed.drain(..) {
-            if written.is_err() && is_definitions {
+        if is_written {
+            self.backlog.note_stored(self.block_number);
+            self.records_stored += header.records();
+            self.progress.work += u64::from(header.work);
+            self.progress.calls += u64::from(header.calls);
+        } else {
+            self.buffers.count(Tally::Lost, header.records());
+            self.lacks_definitions |= is_definitions;
+        }
+        for taken in self.packed.drain(..) {
+            if is_definitions && !is_written {
                 // Later records need them, so they wait in the buffers for the disk to come back.
-                chunk.mark_packed(state.written, 0);
-                self.chunks.push(chunk);
+                self.backlog.put_back(taken);
             } else {
-                chunk.mark_written(state.committed);
-                self.settle(chunk, &state);
+                self.backlog.release(taken);
             }
         }
-        self.packed = packed;
-        if let Err(error) = written {
-            self.buffers.count(Tally::Lost, header.records());
-            return self.fail(error);
+    }
+
+    /// Returns whether `bytes` reached the file.
+    fn append(&mut self, is_definitions: bool) -> bool {
+        let length = self.file.len();
+        let has_grace = self.refused_at.is_none_or(|at| length < at + GRACE_BYTES);
+        let reserve = if is_definitions && has_grace { 0 } else { self.limits.disk_reserve };
+        let written = self.file.append(&self.bytes, Some(reserve));
+        if !is_definitions {
+            self.refused_at = written.is_err().then(|| self.refused_at.unwrap_or(length));
         }
-        self.progress.work += u64::from(header.work);
-        self.progress.calls += u64::from(header.calls);
+        written.map_err(|error| self.fail(error)).is_ok()
     }
 
     fn fail(&mut self, error: io::Error) {
         if self.failure.is_none() {
-            self.buffers.define(&Definition::Note(format!(
-                "the capture could not be written in full: {error}"
-            )));
+            self.buffers.define(&note_of(&error));
             self.failure = Some(error);
         }
     }
 
-    fn store_counts(&mut self, ending: Option<Ending>) -> io::Result<()> {
-        self.stored_omitted = self.buffers.omitted();
+    fn store_counts(&mut self) {
+        let omitted = self.buffers.omitted();
         self.bytes.clear();
-        match ending {
-            Some(ending) => {
-                frame_end(self.stored_omitted, ending, self.block_number, &mut self.bytes)
-            }
-            None => frame_definitions(
-                [Definition::Omitted(self.stored_omitted)],
-                self.block_number,
-                &mut self.bytes,
-            ),
+        frame_definitions([Definition::Omitted(omitted)], self.block_number, &mut self.bytes);
+        if self.append(true) {
+            self.stored_omitted = omitted;
         }
-        self.file.append(&self.bytes, None)
     }
 
     fn copy_window(
@@ -274,24 +262,43 @@ impl Writer {
         target.append(&self.bytes, None)
     }
 
-    /// Writes what is left and ends the file. If that fails the buffer files stay, with the counts.
+    /// Writes what is left and ends the file. If the disk refuses the end, the buffer files stay and
+    /// hold it. An error says what was lost, when reading the capture would not.
     ///
     /// Returns what a reader would count, if the file has every record that was made.
     pub fn close(mut self) -> io::Result<Option<Counts>> {
         self.flush();
-        if self.failure.is_some() {
-            // For the note that says why.
-            self.flush();
-        }
         if self.limits.keep_last.is_some_and(|window| self.file.len() > window) {
             self.trim();
         }
-        let ended = self.store_counts(Some(Ending::Closed));
-        if ended.is_ok() || !self.path().exists() {
+        let omitted = self.buffers.omitted();
+        self.bytes.clear();
+        frame_definitions(self.failure.iter().map(note_of), self.block_number, &mut self.bytes);
+        frame_end(omitted, Ending::Closed, self.block_number, &mut self.bytes);
+        let Err(cause) = self.file.append(&self.bytes, None) else {
             self.buffers.remove_files();
-        }
-        let Omitted { filtered, unseen, lost } = self.stored_omitted;
-        let is_whole = lost == 0 && self.failure.is_none() && self.limits.keep_last.is_none();
-        ended.map(|()| is_whole.then(|| Counts { filtered, unseen, ..self.packer.totals.counts() }))
+            let Omitted { filtered, unseen, lost } = omitted;
+            let is_whole = lost == 0 && self.failure.is_none() && self.limits.keep_last.is_none();
+            return Ok(is_whole.then(|| Counts {
+                filtered,
+                unseen,
+                ..self.packer.totals.counts()
+            }));
+        };
+        let lost = if self.file.is_gone() {
+            self.buffers.remove_files();
+            omitted.lost + self.records_stored
+        } else {
+            self.buffers.mark_closed();
+            if !self.buffers.is_volatile() && File::open(self.path()).is_ok() {
+                return Ok(None);
+            }
+            omitted.lost
+        };
+        Err(io::Error::new(cause.kind(), format!("{cause}; {lost} records are lost")))
     }
+}
+
+fn note_of(failure: &io::Error) -> Definition {
+    Definition::Note(format!("the capture could not be written in full: {failure}"))
 }

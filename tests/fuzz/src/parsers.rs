@@ -31,6 +31,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         (FILTER_FILE, "hsa_init # first\nhsa_signal_*, hsa_shut_down\n"),
         (FILTER_FILE, "<trace name=\"HSA\">\n# x\n<parameters api='hsa_init, hsa_amd_*'/></trace>"),
         (FILTER_FILE, "<?xml version='1.0'?><!-- x --><trace name=GPU></trace>"),
+        (FILTER_FILE, "<trace name=HSA></tr\nace>"),
         ("HSATRACE_OUTPUT", "~/%env{HOME}%/{pid}/%run%/$ENV{USER}/%argv%"),
         ("HSATRACE_NAME", "%hostname%_%rank%"),
         ("HSATRACE_API_EXCLUDE", "@polling,hsa_amd_*_create"),
@@ -51,7 +52,7 @@ pub fn feed(scratch: &Scratch, input: &[u8]) {
     let Some((&number, content)) = input.split_first() else { return };
     let name = NAMES[usize::from(number) % NAMES.len()].as_str();
     // A settings file can name a filter file, which must not lead out of the scratch folder.
-    if name == CONFIG_VARIABLE && content.contains(&b'/') {
+    if name == CONFIG_VARIABLE && content.iter().any(|byte| br"/\".contains(byte)) {
         return;
     }
     let value = match FILE_VARIABLES.contains(&name) {
@@ -61,7 +62,7 @@ pub fn feed(scratch: &Scratch, input: &[u8]) {
     let variables = Variables::new([(name, value)], scratch.0.path());
     let (settings, errors) = Settings::from_variables(&variables);
     for error in errors {
-        assert!(!error.to_string().contains('\n'), "{error:?}");
+        assert!(!error.to_string().contains(char::is_control), "{error:?}");
     }
 
     let (again, errors) = Settings::from_stored(&settings.stored());

@@ -110,6 +110,34 @@ impl Condvar {
     }
 }
 
+/// The part of crossbeam-channel that the buffers use.
+pub mod channel {
+    use super::Mutex;
+    use std::collections::VecDeque;
+    use std::sync::Arc;
+
+    pub struct Sender<T>(Arc<Mutex<VecDeque<T>>>);
+    pub struct Receiver<T>(Arc<Mutex<VecDeque<T>>>);
+
+    pub fn unbounded<T>() -> (Sender<T>, Receiver<T>) {
+        let queue = Arc::new(Mutex::new(VecDeque::new()));
+        (Sender(queue.clone()), Receiver(queue))
+    }
+
+    impl<T> Sender<T> {
+        pub fn send(&self, value: T) -> Result<(), T> {
+            self.0.lock().push_back(value);
+            Ok(())
+        }
+    }
+
+    impl<T> Receiver<T> {
+        pub fn try_iter(&self) -> impl Iterator<Item = T> {
+            std::iter::from_fn(|| self.0.lock().pop_front())
+        }
+    }
+}
+
 /// Loom takes `SeqCst` for `AcqRel` except in a fence, so these add the fence that x86 has in such a store.
 macro_rules! sequentially_consistent {
     ($($name:ident($value:ty))+) => {$(

@@ -97,6 +97,7 @@ impl Exporting<'_> {
             resolve: Some(&mut |module, address| symbols.resolve(module, address)),
             observer: Some(&mut |event: Event| times.add(event)),
             stop: Some(self.stop),
+            disk_reserve: if self.may_defer { self.settings.disk_reserve } else { 0 },
             ..Export::new(formats, names)
         }
         .write(capture)?;

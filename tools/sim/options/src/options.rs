@@ -74,6 +74,9 @@ options! {
     /// Put the driver's system clock this far ahead of CLOCK_BOOTTIME
     system_clock_offset: [Option<Duration>] = None, optional(values::duration), "HSATRACE_SIM_SYSTEM_CLOCK_OFFSET",
         (value_name = "TIME");
+    /// Restart each GPU's clock from 0 at these times on CLOCK_BOOTTIME, as a suspend does
+    clock_restarts: [Vec<Duration>] = Vec::new(), list(values::duration), "HSATRACE_SIM_CLOCK_RESTARTS",
+        (value_name = "TIME", value_delimiter = ',');
     /// Log what ran and when to this file; %pid% stands for the process id
     log: [Option<PathBuf>] = None, optional(values::path), "HSATRACE_SIM_LOG", (value_name = "FILE");
     /// Write only the log's closing totals to this file; %pid% stands for the process id
@@ -126,6 +129,7 @@ mod tests {
             out_of_order: true,
             odd_stamps: vec!["missing:7".parse().unwrap()],
             system_clock_offset: Some(Duration::from_secs(3600)),
+            clock_restarts: vec![Duration::from_secs(7200)],
             log: Some("a b/%pid%.jsonl".into()),
             totals: Some("totals".into()),
             pin: Some(1),

@@ -1,6 +1,7 @@
 //! True time, and each GPU's counter.
 
 use hsatrace_sim_options::SimOptions;
+use std::time::Duration;
 
 pub const CLOCK_KILOHERTZ: u32 = 100_000;
 
@@ -22,29 +23,38 @@ pub fn read(clock: libc::clockid_t) -> Nanos {
 #[derive(Clone, Copy)]
 pub struct GpuClock {
     ticks_at_boot: u64,
+    restarts: &'static [Duration],
     /// In units of 2^-64.
     ticks_per_nanosecond: u128,
 }
 
 impl GpuClock {
-    pub fn new(gpu: u32, options: &SimOptions) -> Self {
+    pub fn new(gpu: u32, options: &'static SimOptions) -> Self {
         let own_drift = f64::from(7 + 3 * gpu) * if gpu.is_multiple_of(2) { 1.0 } else { -1.0 };
         let ppm = options.drift_ppm.get(gpu as usize).copied().unwrap_or(own_drift);
         let rate = f64::from(CLOCK_KILOHERTZ) / 1e6 * (1.0 + ppm / 1e6);
         Self {
             ticks_at_boot: u64::from(gpu + 1) * 123_456_789_012,
+            restarts: &options.clock_restarts,
             ticks_per_nanosecond: (rate * 2f64.powi(64)) as u128,
         }
     }
 
+    /// When the counter last started, and from which value.
+    fn origin(self, time: Nanos) -> (Nanos, u64) {
+        let restarts = self.restarts.iter().map(|restart| restart.as_nanos() as Nanos);
+        restarts.filter(|&at| at <= time).max().map_or((0, self.ticks_at_boot), |at| (at, 0))
+    }
+
     pub fn ticks(self, time: Nanos) -> u64 {
-        self.ticks_at_boot + ((u128::from(time) * self.ticks_per_nanosecond) >> 64) as u64
+        let (start, first) = self.origin(time);
+        first + ((u128::from(time - start) * self.ticks_per_nanosecond) >> 64) as u64
     }
 
     /// The counter at this time, and the moment at which it took that value.
     pub fn latest_tick(self, time: Nanos) -> (u64, Nanos) {
-        let ticks = self.ticks(time);
-        let since_boot = u128::from(ticks - self.ticks_at_boot) << 64;
-        (ticks, since_boot.div_ceil(self.ticks_per_nanosecond) as u64)
+        let ((start, first), ticks) = (self.origin(time), self.ticks(time));
+        let since_start = u128::from(ticks - first) << 64;
+        (ticks, start + since_start.div_ceil(self.ticks_per_nanosecond) as u64)
     }
 }

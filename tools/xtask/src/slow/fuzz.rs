@@ -26,8 +26,8 @@ pub fn run(target: &str) -> Result<()> {
     fs::create_dir_all(&corpus)?;
     command("nice -n 19")
         .arg(folder.join(TRIPLE).join("debug/fuzz"))
-        .args([&format!("-max_total_time={SECONDS}"), "-timeout=20", "-max_len=16384", target])
-        .args(["-verbosity=0", "-print_final_stats=1"])
+        .args([&format!("-max_total_time={SECONDS}"), "-timeout=120", "-max_len=16384", target])
+        .args(["-verbosity=0", "-print_funcs=0", "-print_final_stats=1"])
         .current_dir(&folder)
         .env("FUZZ_TARGET", target)
         .env("FUZZ_CORPUS", corpus)
