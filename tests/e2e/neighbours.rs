@@ -110,6 +110,13 @@ fn hips_switch_for_direct_doorbells_leaves_the_queues_alone() {
 }
 
 #[test]
+fn a_packet_whose_header_comes_first_is_left_for_its_own_doorbell() {
+    let run = Workload::new(newest_runtime(), "producers.cpp header_first").run();
+    assert_eq!(run.count("kernels"), 2);
+    run.assert_trace_matches_log();
+}
+
+#[test]
 fn the_cooperative_queue_is_followed_until_its_last_user_lets_go() {
     Workload::new(newest_runtime(), "producers.cpp cooperative").verify(10, |_| ());
 }

@@ -55,6 +55,27 @@ SCENARIO(headers_only) {
   }
 }
 
+// HIP 6.3 copies a graph's packet header first. Here a thread is stopped after the header, while the
+// owner of the slot before rings.
+SCENARIO(header_first) {
+  Session session(64);
+  const Queue& queue = session.queue;
+  const uint64_t earlier = queue.reserve();
+  on_threads(1, [&](unsigned) {
+    const uint64_t later = queue.reserve();
+    const Packet packet = session.beta.launch(2);
+    Packet& slot = static_cast<Packet*>(queue.handle->base_address)[later];
+    __atomic_store_n(&slot.header, packet.header, __ATOMIC_RELEASE);
+    on_threads(1, [&](unsigned) {
+      queue.write(earlier, session.alpha.launch(1));
+      queue.ring(earlier);
+    });
+    slot = packet;
+    queue.ring(later);
+  });
+  queue.drain();
+}
+
 // The runtime has one cooperative queue for all who ask. 10 kernels run after the first has let go.
 SCENARIO(cooperative) {
   Session session;

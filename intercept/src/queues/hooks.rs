@@ -1,5 +1,6 @@
 //! The queue functions: creation, destruction and the write index.
 
+use super::Proxy;
 use super::proxy::HSA_AMD_QUEUE_CREATE;
 use super::queue::{Mode, Queue};
 use crate::agents::Agent;
@@ -46,9 +47,10 @@ unsafe extern "C-unwind" fn create<const ID: u16>(
         let status = if is_proxy { 0 } else { forward(ID, args) };
         if is_success(status) {
             let handle = QueueHandle::new(*(place as *const u64));
-            // Another tool's handlers run before one that was registered earlier, so ours sees the
-            // packets as the hardware will, whatever that tool does to their signals.
-            guard(|| tracer.queues.created(handle, agent, is_proxy || ID == intercept, tracer));
+            let proxy = is_proxy
+                .then_some(Proxy::Ours)
+                .or((ID == intercept).then_some(Proxy::AnotherTools));
+            guard(|| tracer.queues.created(handle, agent, proxy, tracer));
         }
         status
     }
@@ -73,7 +75,7 @@ unsafe extern "C-unwind" fn create_several<const ID: u16>(
         {
             let made = named(*(descriptor as *const u64).add(QUEUE_WORD));
             if let Some((_, handle)) = made.filter(|(_, handle)| handle.takes_kernels()) {
-                guard(|| tracer.queues.created(handle, agent, false, tracer));
+                guard(|| tracer.queues.created(handle, agent, None, tracer));
             }
         }
         status

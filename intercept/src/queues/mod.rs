@@ -29,6 +29,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 /// Makes HIP write doorbells itself, which would then run ahead of a shadowed write index.
 const DIRECT_DOORBELL_VARIABLE: &str = "DEBUG_CLR_DIRECT_DOORBELL";
 
+/// Who made a queue an intercept queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Proxy {
+    Ours,
+    /// One loaded after us. Its handlers run before ours, so ours sees the packets as the hardware
+    /// will, whatever that tool does to their signals.
+    AnotherTools,
+}
+
 pub struct Entry {
     queue: &'static Queue,
     described: catalog::Queue,
@@ -95,8 +104,8 @@ impl Queues {
         Some((queue.id, queue.agent))
     }
 
-    fn created(&self, handle: QueueHandle, agent: &Agent, is_proxy: bool, tracer: &Tracer) {
-        if !is_proxy && handle.hardware_queue().is_none() {
+    fn created(&self, handle: QueueHandle, agent: &Agent, proxy: Option<Proxy>, tracer: &Tracer) {
+        if proxy.is_none() && handle.hardware_queue().is_none() {
             let note = "another tool handles packets after us, so kernel times may be missing or \
                         wrong; if it is in HSA_TOOLS_LIB, name libtrace.so before it";
             tracer.buffers.define(&Definition::Note(note.into()));
@@ -104,7 +113,7 @@ impl Queues {
         let mut registry = self.registry.lock();
         match registry.by_address.get_mut(&handle.address()) {
             Some(shared) => shared.uses += 1,
-            None => _ = self.add(&mut registry, handle, agent, is_proxy, tracer),
+            None => _ = self.add(&mut registry, handle, agent, proxy, tracer),
         }
     }
 
@@ -118,7 +127,7 @@ impl Queues {
             let mut registry = self.registry.lock();
             self.by_doorbell(handle.doorbell()).unwrap_or_else(|| {
                 tracer.buffers.count(Tally::Unseen, handle.write_index());
-                self.add(&mut registry, handle, agent, false, tracer)
+                self.add(&mut registry, handle, agent, None, tracer)
             })
         })
     }
@@ -128,7 +137,7 @@ impl Queues {
         registry: &mut Registry,
         handle: QueueHandle,
         agent: &Agent,
-        is_proxy: bool,
+        proxy: Option<Proxy>,
         tracer: &Tracer,
     ) -> &'static Queue {
         let new = || &*Box::leak(Box::new(Queue::new(tracer.collector.new_lane())));
@@ -147,9 +156,9 @@ impl Queues {
         let id = LaneId::of_queue(described.id);
         queue.lane.open(Identity { id, agent: agent.id, clock: agent.clock, owner: Some(queue) });
         handle.enable_profiling();
-        let feeds_singly = is_proxy && proxy::mishandles_batches();
+        let feeds_singly = proxy == Some(Proxy::Ours) && proxy::mishandles_batches();
         queue.feeds_singly.store(feeds_singly, Relaxed);
-        let mode = if is_proxy && !feeds_singly && proxy::connect(handle, queue) {
+        let mode = if proxy.is_some() && !feeds_singly && proxy::connect(handle, queue) {
             Mode::Proxy
         } else if std::env::var_os(DIRECT_DOORBELL_VARIABLE)
             .is_some_and(|value| value != "0" && value != "false")

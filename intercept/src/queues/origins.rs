@@ -72,6 +72,13 @@ impl Origins {
         Some(Reservation { end: first + (count_and_thread >> 32), by })
     }
 
+    /// Whether a thread other than `thread` has a reservation that begins at `first`, near the doorbell.
+    #[cold]
+    pub fn is_anothers(&self, first: u64, thread: u32) -> bool {
+        let entry = &self.near[(first % NEAR) as usize];
+        entry[0].load(Acquire) == first + 1 && entry[1].load(Relaxed) as u32 != thread
+    }
+
     #[cold]
     fn take_far(&self, first: u64) -> Option<Reservation> {
         let mut far = self.far.lock();

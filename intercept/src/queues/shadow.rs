@@ -221,8 +221,11 @@ impl Queue {
         for index in indices.clone() {
             let packet = handle.packet(index);
             let header = packet.header();
-            if !header
-                .is_ready(|| index < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed))
+            let is_rung = || index < self.rung.load(Relaxed) || self.rings_itself.load(Relaxed);
+            // HIP 6.2 and 6.3 copy a graph's packets header first, so only its own doorbell, or a
+            // later one, says that another thread's packet is whole.
+            if !header.is_ready(is_rung)
+                || (!is_rung() && self.origins.is_anothers(index, thread.id))
             {
                 return index;
             }
