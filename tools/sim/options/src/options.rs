@@ -122,7 +122,8 @@ mod tests {
             gpus: 3,
             cpu_nodes: 2,
             drift_ppm: vec![-12.5, 80.0],
-            kernel_time: list("a*=1500us~10%, b=never,c=fault,*=0,", str::parse).unwrap(),
+            kernel_time: list("a*=1500us~10%, b=never,c=fault,D=ecc,e=access:1:4,*=0,", str::parse)
+                .unwrap(),
             copy_time: Some(Duration::from_micros(1500)),
             doorbell: Doorbell::Eager,
             late_read_index: true,

@@ -31,8 +31,29 @@ pub enum KernelTime {
         spread_percent: u32,
     },
     Never,
-    /// A GPU memory fault.
+    Fails(Failure),
+    /// Each work-item accesses `bytes` more, from the pointer in the arguments' 64-bit word `word`.
+    /// It is a memory fault if any of that is not allocated.
+    Accesses {
+        word: u32,
+        bytes: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// A memory fault.
     Fault,
+    /// The trap that ends a failed device assert.
+    Assert,
+    /// An illegal instruction.
+    Illegal,
+    /// An address outside the GPU's apertures.
+    Aperture,
+    /// The driver resets the GPU after a hang.
+    Reset,
+    /// The driver resets the GPU after an uncorrectable memory error.
+    Ecc,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +92,21 @@ impl FromStr for KernelRule {
         let (glob, time) = text.rsplit_once('=').ok_or("expected GLOB=TIME, such as *=20us")?;
         let time = match time.trim().to_lowercase().as_str() {
             "never" => KernelTime::Never,
-            "fault" => KernelTime::Fault,
+            "fault" => KernelTime::Fails(Failure::Fault),
+            "assert" => KernelTime::Fails(Failure::Assert),
+            "illegal" => KernelTime::Fails(Failure::Illegal),
+            "aperture" => KernelTime::Fails(Failure::Aperture),
+            "reset" => KernelTime::Fails(Failure::Reset),
+            "ecc" => KernelTime::Fails(Failure::Ecc),
+            access if access.starts_with("access") => {
+                let ["access", word, bytes] = Vec::from_iter(access.split(':'))[..] else {
+                    return Err("expected access:WORD:BYTES, such as access:0:4".into());
+                };
+                KernelTime::Accesses {
+                    word: number(word, 0..=511)?,
+                    bytes: number(bytes, 1..=u32::MAX)?,
+                }
+            }
             _ => {
                 let (mean, spread) = time.split_once('~').unwrap_or((time, "0"));
                 let spread_percent = number(spread.trim().trim_end_matches('%'), 0..=100)?;
@@ -161,7 +196,8 @@ spell! {
     KernelRule: |rule| match rule.time {
         KernelTime::Lasts { mean, spread_percent } => format!("{}={}ns~{spread_percent}%", rule.glob, mean.as_nanos()),
         KernelTime::Never => format!("{}=never", rule.glob),
-        KernelTime::Fault => format!("{}=fault", rule.glob),
+        KernelTime::Fails(failure) => format!("{}={}", rule.glob, format!("{failure:?}").to_lowercase()),
+        KernelTime::Accesses { word, bytes } => format!("{}=access:{word}:{bytes}", rule.glob),
     };
 }
 

@@ -33,6 +33,7 @@ pub const MEMORY_VRAM: u32 = 1;
 pub const MEMORY_USERPTR: u32 = 4;
 
 pub const EVENT_SIGNAL: u32 = 0;
+pub const EVENT_HARDWARE: u32 = 3;
 pub const EVENT_DEBUG: u32 = 5;
 pub const EVENT_MEMORY: u32 = 8;
 

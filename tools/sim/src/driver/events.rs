@@ -106,11 +106,19 @@ impl Events {
 
     pub fn raise_memory_fault(&self, gpu_id: u32, address: u64) {
         const PAGE_NOT_PRESENT: u64 = 1;
-        for event in self.0.lock().events.values_mut() {
-            if event.kind == abi::EVENT_MEMORY {
-                event.fault = [PAGE_NOT_PRESENT, 0, address & !0xfff, gpu_id.into()];
-                event.fire();
-            }
+        self.raise(abi::EVENT_MEMORY, [PAGE_NOT_PRESENT, 0, address & !0xfff, gpu_id.into()]);
+    }
+
+    pub fn raise_reset(&self, gpu_id: u32, is_for_ecc: bool) {
+        const MEMORY_LOST: u64 = 1;
+        let (cause, gpu) = (u64::from(is_for_ecc) << 32, u64::from(gpu_id) << 32);
+        self.raise(abi::EVENT_HARDWARE, [cause, MEMORY_LOST | gpu, 0, 0]);
+    }
+
+    fn raise(&self, kind: u32, fault: [u64; 4]) {
+        for event in self.0.lock().events.values_mut().filter(|event| event.kind == kind) {
+            event.fault = fault;
+            event.fire();
         }
     }
 
@@ -153,7 +161,7 @@ impl Events {
             event.waiters.retain(|(other, _)| !Arc::ptr_eq(other, &waiter));
             match event.kind {
                 _ if !fired.load(Relaxed) => {}
-                abi::EVENT_MEMORY => data.payload = event.fault,
+                abi::EVENT_MEMORY | abi::EVENT_HARDWARE => data.payload = event.fault,
                 abi::EVENT_SIGNAL if data.payload[0] != 0 => data.payload[0] = event.age,
                 _ => _ = event.ages_seen.insert(thread, event.age),
             }

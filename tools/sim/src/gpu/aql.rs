@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use hsatrace_sim_options::{Entry, Kind, Oddity};
+use hsatrace_sim_options::{Entry, Failure, Kind, Oddity};
 
 use super::Context;
 use super::builtin::{Arguments, Effect};
@@ -131,7 +131,10 @@ impl Processor {
                     return Ok(false);
                 }
                 work.start = unblocked;
-                self.launch(&mut work, ring, context)?;
+                if let Err(fault) = self.launch(&mut work, ring, context) {
+                    self.running.push(work);
+                    return Err(fault);
+                }
             }
             Type::Vendor => context.kernels.flush(),
             Type::BarrierAnd | Type::BarrierOr | Type::BarrierValue => {
@@ -155,12 +158,24 @@ impl Processor {
         self.internal |= kernel.internal;
         let (fate, builtin) =
             (kernel.fate(work.packet.grid(), self.kernels_started), kernel.builtin);
+        let accessed = kernel.access(&work.packet, &context.memory);
         work.kernel = Some(kernel);
 
-        let Fate::Lasts(duration) = fate else {
+        let (&Fate::Lasts(duration), Ok(())) = (&fate, accessed) else {
             work.end = NEVER;
             context.journal.record(|| self.entry(work, ring, self.clock.ticks(work.start), 0));
-            return if let Fate::Faults = fate { Err(Fault(FAULT_ADDRESS)) } else { Ok(()) };
+            let Fate::Fails(failure) = fate else { return accessed };
+            let error = match failure {
+                Failure::Fault => return Err(Fault(FAULT_ADDRESS)),
+                Failure::Reset | Failure::Ecc => {
+                    context.reset = Some((ring.layout.gpu, failure));
+                    return Ok(());
+                }
+                Failure::Assert => QueueError::Abort,
+                Failure::Illegal => QueueError::IllegalInstruction,
+                Failure::Aperture => QueueError::Aperture,
+            };
+            return self.fail(error, ring, context).map(drop);
         };
         work.end = work.start + duration;
         let mut oddities = context.options.odd_stamps.iter().filter(|_| !self.internal);
@@ -255,7 +270,7 @@ impl Processor {
         }
     }
 
-    /// Stops the queue at a malformed packet.
+    /// Stops the queue at a malformed packet or a trap.
     fn fail(
         &mut self,
         error: QueueError,

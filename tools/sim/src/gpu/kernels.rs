@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hsatrace_sim_options::{KernelRule, KernelTime};
+use hsatrace_sim_options::{Failure, KernelRule, KernelTime};
 use rustc_hash::FxHashMap;
 use wildmatch::WildMatch;
 
 use super::builtin::{self, Builtin};
 use super::clock::Nanos;
 use super::memory::{Allocation, Fault, Memory};
+use super::packet::Packet;
 use super::symbols;
 
 pub struct Kernel {
@@ -23,7 +24,7 @@ pub struct Kernel {
 pub enum Fate {
     Lasts(Nanos),
     NeverEnds,
-    Faults,
+    Fails(Failure),
 }
 
 impl Kernel {
@@ -31,7 +32,7 @@ impl Kernel {
     pub fn fate(&self, grid: [u32; 3], ordinal: u64) -> Fate {
         match self.time {
             Some(KernelTime::Never) => Fate::NeverEnds,
-            Some(KernelTime::Fault) => Fate::Faults,
+            Some(KernelTime::Fails(failure)) => Fate::Fails(failure),
             Some(KernelTime::Lasts { mean, spread_percent }) => {
                 // Multiples of the golden ratio fall evenly between -1 and 1.
                 let deviation =
@@ -40,12 +41,26 @@ impl Kernel {
                 let spread = mean as f64 * f64::from(spread_percent) / 100.0;
                 Fate::Lasts(mean.saturating_add_signed((spread * deviation) as i64))
             }
-            None => {
-                let items = grid.map(u64::from).into_iter().fold(1, u64::saturating_mul);
-                Fate::Lasts(2_000 + (items / 50).min(100_000_000))
+            Some(KernelTime::Accesses { .. }) | None => {
+                Fate::Lasts(2_000 + (work_items(grid) / 50).min(100_000_000))
             }
         }
     }
+
+    /// Makes the accesses that its rule gives it.
+    pub fn access(&self, packet: &Packet, memory: &Memory) -> Result<(), Fault> {
+        let Some(KernelTime::Accesses { word, bytes }) = self.time else { return Ok(()) };
+        let mut address: u64 = memory.read(packet.arguments().wrapping_add(8 * u64::from(word)))?;
+        let end = address.saturating_add(work_items(packet.grid()).saturating_mul(bytes.into()));
+        while address < end {
+            address += memory.span(address)?.1;
+        }
+        Ok(())
+    }
+}
+
+fn work_items(grid: [u32; 3]) -> u64 {
+    grid.map(u64::from).into_iter().fold(1, u64::saturating_mul)
 }
 
 pub struct Kernels {

@@ -18,7 +18,7 @@ mod transfer;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use hsatrace_sim_options::SimOptions;
+use hsatrace_sim_options::{Failure, SimOptions};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use clock::{CLOCK_KILOHERTZ, GpuClock, now};
@@ -80,6 +80,8 @@ struct Context {
     journal: Journal,
     /// Whether the runtime wants queue errors from the driver, and not from the queue's own signal.
     report_exceptions: bool,
+    /// The GPU that a kernel of this round has made the driver reset, and why.
+    reset: Option<(u32, Failure)>,
     /// Whether this round got anything done.
     busy: bool,
     /// When the earliest work that this round found running will end.
@@ -113,6 +115,7 @@ impl Hardware {
             kernels,
             journal,
             report_exceptions: false,
+            reset: None,
             busy: false,
             due: 0,
         };
@@ -211,11 +214,19 @@ impl State {
             result.err().map(|fault| (queue.ring.layout.gpu, fault))
         });
         if let Some((gpu, Fault(address))) = fault {
-            // The driver evicts all of the process's queues from that GPU.
-            for queue in self.queues.iter_mut().filter(|queue| queue.ring.layout.gpu == gpu) {
-                queue.worker = Worker::Stopped;
-            }
-            context.events.raise_memory_fault(topology::gpu_id(gpu), address);
+            self.evict(gpu);
+            self.context.events.raise_memory_fault(topology::gpu_id(gpu), address);
+        }
+        if let Some((gpu, cause)) = self.context.reset.take() {
+            self.evict(gpu);
+            self.context.events.raise_reset(topology::gpu_id(gpu), cause == Failure::Ecc);
+        }
+    }
+
+    /// The driver takes all of the process's queues off that GPU.
+    fn evict(&mut self, gpu: u32) {
+        for queue in self.queues.iter_mut().filter(|queue| queue.ring.layout.gpu == gpu) {
+            queue.worker = Worker::Stopped;
         }
     }
 }

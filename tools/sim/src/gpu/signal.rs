@@ -73,6 +73,9 @@ pub fn stop_queue(reason: u64, ring: &Ring, context: &mut Context) -> Result<(),
 pub enum QueueError {
     Code,
     Format,
+    Abort,
+    IllegalInstruction,
+    Aperture,
 }
 
 impl QueueError {
@@ -81,6 +84,9 @@ impl QueueError {
         let (signal_value, exception) = match self {
             Self::Code => (8, 1 << 17),
             Self::Format => (32, 1 << 19),
+            Self::Abort => (1 << 31, 1),
+            Self::IllegalInstruction => (1 << 30, 1 << 3),
+            Self::Aperture => (1 << 29, 1 << 5),
         };
         if !context.report_exceptions {
             return stop_queue(signal_value, ring, context);
