@@ -1,6 +1,6 @@
 use hsatrace_capture::catalog::*;
 use hsatrace_capture::event::*;
-use hsatrace_capture::{Builder, Capture, Definition, Select};
+use hsatrace_capture::{Builder, Capture, Class, Definition, Select, Stream, record};
 use std::path::Path;
 
 fn dispatch(n: u64) -> Dispatch {
@@ -73,6 +73,24 @@ fn a_live_capture_includes_its_buffers_and_is_not_sealed() {
     assert_eq!(capture.catalog().ending, Ending::Live);
     builder.finish().unwrap();
     assert_eq!(read(&path).2.kernels, 2500);
+}
+
+#[test]
+fn a_backlog_past_one_gibibyte_is_counted_as_lost() {
+    const CHUNKS: u64 = 1 << 15;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a_capture.htr");
+    let builder = build(&path, 0, 1);
+    for correlation in 0..CHUNKS + 100 {
+        let mut stream = Stream::new(builder.buffers(), Class::Calls);
+        if let Some(mut slot) = stream.slot(4) {
+            [0, correlation, 0, 0].into_iter().for_each(|word| slot.put(word));
+            slot.publish(record::Kind::Call, 1, 1);
+        }
+    }
+    builder.finish().unwrap();
+    // The definitions have one chunk.
+    assert_eq!(read(&path).2, Counts { calls: CHUNKS - 1, lost: 101, ..Counts::default() });
 }
 
 #[test]
