@@ -56,6 +56,8 @@ pub struct Process {
     /// The same moment in nanoseconds since the Unix epoch.
     pub start_unix_ns: u64,
     pub tracer_version: String,
+    /// Whether HIP was loaded by then. If so, HSA calls can be HIP's and not the program's.
+    pub has_hip: bool,
     /// The settings of the run, each as it would be written in its variable.
     pub settings: BTreeMap<String, String>,
 }

@@ -41,6 +41,10 @@ settings! {
     /// How exports spell kernel names
     kernel_names: KernelNames as OneOf<KernelNames> = "full";
 
+    /// The kernels that reports count as communication: globs on the demangled name
+    communication_kernels: Vec<KernelPattern> as Kernels
+        = "nccl*,rccl*,msccl*,rocshmem*,cross_device_reduce*,allreduce_prototype*";
+
     /// Stop recording calls after this many; kernels and copies go on
     max_api_calls: Option<u64> as OrOff<Count> = "off";
 

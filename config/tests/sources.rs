@@ -20,6 +20,7 @@ const CHANGED: Pairs = &[
     ("kernel_include", "gemm<float, 4>*,add"),
     ("kernel_exclude", "*fill*"),
     ("kernel_names", "short"),
+    ("communication_kernels", "nccl*,exchange"),
     ("max_api_calls", "1000"),
     ("delay", "500ms"),
     ("duration", "2s"),

@@ -83,6 +83,16 @@ fn each_module<F: FnMut(&libc::dl_phdr_info) -> bool>(mut visit: F) {
     unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
 }
 
+pub fn is_loaded(library: &str) -> bool {
+    let mut is_found = false;
+    each_module(|module| {
+        // SAFETY: the loader's name stays valid during the visit.
+        is_found = unsafe { CStr::from_ptr(module.dlpi_name) }.to_string_lossy().contains(library);
+        is_found
+    });
+    is_found
+}
+
 fn describe_module(address: u64) -> Option<Module> {
     let mut found = None;
     each_module(|module| {

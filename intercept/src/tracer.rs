@@ -157,6 +157,7 @@ fn describe_process(settings: &Settings, job: Job, launcher: Option<String>) -> 
         start_ns: boot_ns(),
         start_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
         tracer_version: env!("CARGO_PKG_VERSION").into(),
+        has_hip: crate::stack::is_loaded("libamdhip64"),
         settings: stored,
     }
 }

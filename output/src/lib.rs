@@ -2,14 +2,14 @@
 
 #[cfg(feature = "at-exit")]
 mod at_exit;
-mod calls;
+pub mod calls;
 mod chrome;
 mod csv;
 mod file;
 pub mod names;
 mod place;
 mod source;
-mod spelling;
+pub mod spelling;
 mod stacks;
 mod stream;
 pub mod summary;
@@ -18,6 +18,7 @@ mod text;
 #[cfg(feature = "at-exit")]
 pub use at_exit::export_at_exit;
 pub use chrome::TIMELINE_SUFFIX;
+pub use csv::inert;
 pub use file::bytes_written;
 pub use stacks::{Resolve, SourceLine};
 

@@ -33,7 +33,7 @@ pub fn demangle(symbol: &str) -> String {
 }
 
 /// Around a loop over many names, this saves mapping a stack for each of them.
-pub(crate) fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_deep_stack<T>(work: impl FnOnce() -> T) -> T {
     thread_local!(static IS_DEEP: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
     struct Leave;
     impl Drop for Leave {

@@ -48,6 +48,14 @@ pub fn notes(catalog: &Catalog, counts: &Counts) -> Vec<String> {
     remarks
 }
 
+/// Damage within a block shows only when its records are read.
+pub fn damage(capture: &Capture, counts: &Counts) -> impl Iterator<Item = String> {
+    let blocks = counted(counts.damaged_blocks, "block", "blocks");
+    let is_news = counts.damaged_blocks > 0 && capture.problems().is_empty();
+    let found = is_news.then(|| format!("the capture is damaged in {blocks}; the rest was read"));
+    capture.problems().iter().cloned().chain(found)
+}
+
 /// For an export that [`crate::is_deferred`].
 pub fn why_deferred() -> String {
     let millions = crate::MOST_RECORDS_BY_DEFAULT / 1_000_000;

@@ -187,6 +187,11 @@ impl Capture {
             .sum()
     }
 
+    /// Passes over the blocks that were complete before this time, and so over work submitted in them.
+    pub fn skip_before(&mut self, ns: u64) {
+        self.index.blocks.retain(|block| block.header.until_ns >= ns);
+    }
+
     /// Streams the selected events. The counts cover all kinds, whatever is selected.
     pub fn read(
         &self,

@@ -80,14 +80,19 @@ impl Settings {
     /// Whether the kernel filters let this name through; `trace.kernel` is a separate question.
     /// Ask once per kernel, not once per dispatch.
     pub fn records_kernel(&self, demangled: &str) -> bool {
-        let name = without_optional_spaces(demangled);
-        let spellings = spellings(&name);
-        let any_matches = |patterns: &[KernelPattern]| {
-            patterns.iter().any(|pattern| spellings.iter().any(|name| pattern.glob.matches(name)))
-        };
-        (self.kernel_include.is_empty() || any_matches(&self.kernel_include))
-            && !any_matches(&self.kernel_exclude)
+        (self.kernel_include.is_empty() || any_matches(&self.kernel_include, demangled))
+            && !any_matches(&self.kernel_exclude, demangled)
     }
+
+    pub fn is_communication(&self, demangled: &str) -> bool {
+        any_matches(&self.communication_kernels, demangled)
+    }
+}
+
+fn any_matches(patterns: &[KernelPattern], demangled: &str) -> bool {
+    let name = without_optional_spaces(demangled);
+    let spellings = spellings(&name);
+    patterns.iter().any(|pattern| spellings.iter().any(|name| pattern.glob.matches(name)))
 }
 
 pub(crate) struct Kernels;

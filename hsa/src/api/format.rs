@@ -44,6 +44,13 @@ impl Function {
         });
     }
 
+    /// The handle or address that a call returned through its last parameter.
+    pub fn output(&self, words: &[u64]) -> Option<u64> {
+        let copies = words.get(self.params.len()..)?;
+        let (bytes, _) = copy::find(copies, self.params.len().checked_sub(1)?)?;
+        Some(u64::from_le_bytes(bytes.try_into().ok()?))
+    }
+
     /// Appends the result, or nothing if the function has none.
     pub fn format_result(&self, result: u64, out: &mut Vec<u8>) {
         if let Returns::Status(scalar) | Returns::Value(scalar) = self.returns {

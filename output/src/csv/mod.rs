@@ -7,6 +7,8 @@ mod table;
 mod unfinished;
 mod work;
 
+pub use table::inert;
+
 use crate::source::Source;
 use crate::stream::{Exporter, Sink};
 use hsatrace_capture::event::Counts;

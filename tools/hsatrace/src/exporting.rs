@@ -4,7 +4,7 @@ use crate::report::{self, Report};
 use crate::symbols::Symbols;
 use hsatrace_analysis::KernelTimes;
 use hsatrace_capture::Capture;
-use hsatrace_capture::event::{Counts, Event};
+use hsatrace_capture::event::Event;
 use hsatrace_config::{Format, KernelNames, Settings};
 use hsatrace_output::{Export, Exported, TIMELINE_SUFFIX, is_deferred, summary};
 use std::io;
@@ -66,9 +66,9 @@ impl Exporting<'_> {
             report.remark(summary::why_deferred());
         }
         report.add_process(catalog, &counts, &times, names);
-        report
-            .errors
-            .extend(damage(capture, &counts).map(|it| format!("{}: {it}", path.display())));
+        report.errors.extend(
+            summary::damage(capture, &counts).map(|it| format!("{}: {it}", path.display())),
+        );
         let remarks = summary::notes(catalog, &counts).into_iter();
         remarks
             .chain(report::why_no_records(&recorded_with, &counts))
@@ -103,12 +103,4 @@ impl Exporting<'_> {
         .write(capture)?;
         Ok((exported, times))
     }
-}
-
-/// Damage within a block shows only when its records are read.
-fn damage(capture: &Capture, counts: &Counts) -> impl Iterator<Item = String> {
-    let blocks = summary::counted(counts.damaged_blocks, "block", "blocks");
-    let is_news = counts.damaged_blocks > 0 && capture.problems().is_empty();
-    let found = is_news.then(|| format!("the capture is damaged in {blocks}; the rest was read"));
-    capture.problems().iter().cloned().chain(found)
 }

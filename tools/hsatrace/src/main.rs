@@ -1,5 +1,6 @@
 //! The `hsatrace` command.
 
+mod analysing;
 mod captures;
 mod commands;
 mod exporting;

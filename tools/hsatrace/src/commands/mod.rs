@@ -2,6 +2,7 @@
 
 mod ctl;
 mod export;
+mod report;
 mod run;
 mod sim;
 
@@ -14,6 +15,8 @@ pub enum Command {
     Run(run::Run),
     /// Write CSV files or a timeline from a capture
     Export(export::Export),
+    /// Show where the time went, and what to do first
+    Report(report::Report),
     /// Pause or resume the recording of a running program, dump it, or show its state
     Ctl(ctl::Ctl),
     /// Run a program on a simulated GPU
@@ -25,6 +28,7 @@ impl Command {
         match self {
             Self::Run(command) => command.run(),
             Self::Export(command) => command.run(),
+            Self::Report(command) => command.run(),
             Self::Ctl(command) => command.run(),
             Self::Sim(command) => command.run(),
         }

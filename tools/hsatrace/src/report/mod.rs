@@ -24,7 +24,7 @@ pub struct Report {
     processes: u64,
     counts: Counts,
     kernels: KernelTotals,
-    remarks: Vec<String>,
+    pub remarks: Vec<String>,
     pub errors: Vec<String>,
     /// Those that hold the files.
     pub folders: BTreeSet<String>,

@@ -1,7 +1,8 @@
 //! The table of the kernels that took longest.
 
+use hsatrace_analysis::view::units::{fitted, time};
 use hsatrace_analysis::{Durations, KernelTotals};
-use hsatrace_output::summary::{counted, printable};
+use hsatrace_output::summary::counted;
 
 const ROWS: usize = 10;
 /// With the figures, this fits 120 columns.
@@ -27,7 +28,7 @@ pub fn top_kernels(totals: &KernelTotals) -> String {
     };
     let mut table = row(["Total", "Share", "Calls", "Mean", "Max", "Kernel"]);
     let (top, rest) = ranked.split_at(ranked.len().min(ROWS));
-    table.extend(top.iter().map(|(name, durations)| figures(&fitted(name), durations)));
+    table.extend(top.iter().map(|(name, durations)| figures(&fitted(name, NAME_WIDTH), durations)));
     if !rest.is_empty() {
         table +=
             &figures(&format!("({})", counted(rest.len() as u64, "other", "others")), &sum(rest));
@@ -37,21 +38,4 @@ pub fn top_kernels(totals: &KernelTotals) -> String {
 
 fn row([total, share, calls, mean, max, name]: [&str; 6]) -> String {
     format!("{total:>10} {share:>6} {calls:>9} {mean:>10} {max:>10}  {name}\n")
-}
-
-fn time(ns: u64) -> String {
-    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
-    match units.into_iter().find(|&(size, _)| ns as f64 >= size) {
-        Some((size, unit)) => format!("{:.2} {unit}", ns as f64 / size),
-        None => format!("{ns} ns"),
-    }
-}
-
-/// Every kernel returns `void`, so that is left out.
-fn fitted(name: &str) -> String {
-    let name = printable(name.strip_prefix("void ").unwrap_or(name));
-    match name.chars().nth(NAME_WIDTH) {
-        Some(_) => name.chars().take(NAME_WIDTH - 3).chain("...".chars()).collect(),
-        None => name,
-    }
 }

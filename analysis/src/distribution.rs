@@ -1,0 +1,174 @@
+//! Statistics of durations, in bounded memory.
+
+use hdrhistogram::Histogram;
+use hsatrace_capture::event::Span;
+use serde::Serialize;
+
+/// Up to this many values are kept as they are, which makes percentiles exact.
+const MOST_EXACT: usize = 4096;
+/// Percentiles of more values are within 1%.
+const SIGNIFICANT_DIGITS: u8 = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Statistics {
+    pub calls: u64,
+    /// Those that end before they start count as calls, and in no other figure.
+    pub inverted: u64,
+    pub total_ns: u64,
+    pub mean_ns: f64,
+    /// Of the sample.
+    pub stddev_ns: f64,
+    pub min_ns: u64,
+    pub p25_ns: u64,
+    pub median_ns: u64,
+    pub p75_ns: u64,
+    pub p99_ns: u64,
+    pub max_ns: u64,
+    /// Whether the percentiles come from a histogram.
+    pub approximate: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Distribution {
+    count: u64,
+    inverted: u64,
+    total_ns: u64,
+    squares: u128,
+    /// Complemented, so that the default is the largest value.
+    not_min_ns: u64,
+    max_ns: u64,
+    exact: Vec<u64>,
+    histogram: Option<Box<Histogram<u64>>>,
+}
+
+impl Distribution {
+    #[inline]
+    pub fn add_span(&mut self, span: Span) {
+        if span.is_inverted() { self.inverted += 1 } else { self.add(span.duration_ns()) }
+    }
+
+    #[inline]
+    pub fn add(&mut self, ns: u64) {
+        self.count += 1;
+        self.total_ns = self.total_ns.saturating_add(ns);
+        self.squares = self.squares.saturating_add(u128::from(ns).pow(2));
+        self.not_min_ns = self.not_min_ns.max(!ns);
+        self.max_ns = self.max_ns.max(ns);
+        self.keep(ns);
+    }
+
+    #[inline]
+    fn keep(&mut self, ns: u64) {
+        match &mut self.histogram {
+            // It grows to hold any value, and `statistics` clamps what it returns.
+            Some(histogram) => _ = histogram.record(ns.min(u64::MAX >> 2)),
+            None if self.exact.len() < MOST_EXACT => self.exact.push(ns),
+            None => {
+                self.exact.push(ns);
+                self.spill();
+            }
+        }
+    }
+
+    #[cold]
+    fn spill(&mut self) -> &mut Histogram<u64> {
+        let new = || Box::new(Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision"));
+        self.histogram.get_or_insert_with(new);
+        std::mem::take(&mut self.exact).into_iter().for_each(|ns| self.keep(ns));
+        self.histogram.get_or_insert_with(new)
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.inverted += other.inverted;
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+        self.squares = self.squares.saturating_add(other.squares);
+        self.not_min_ns = self.not_min_ns.max(other.not_min_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+        if let Some(histogram) = other.histogram {
+            self.spill().add(histogram).expect("the histogram grows as needed");
+        }
+        other.exact.into_iter().for_each(|ns| self.keep(ns));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count + self.inverted == 0
+    }
+
+    pub fn total_ns(&self) -> u64 {
+        self.total_ns
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        let Self { count, inverted, total_ns, max_ns, .. } = *self;
+        if count == 0 {
+            return Statistics { calls: inverted, inverted, ..Statistics::default() };
+        }
+        let (min_ns, mut sorted) = (!self.not_min_ns, self.exact.clone());
+        sorted.sort_unstable();
+        let percentile = |percent: usize| match &self.histogram {
+            Some(all) => {
+                let ns = all.median_equivalent(all.value_at_percentile(percent as f64));
+                ns.clamp(min_ns, max_ns)
+            }
+            None if percent == 50 => median(&sorted),
+            None => sorted[(sorted.len() * percent).div_ceil(100) - 1],
+        };
+        let deviations = self.squares.saturating_sub(u128::from(total_ns).pow(2) / count as u128);
+        Statistics {
+            calls: count + inverted,
+            inverted,
+            total_ns,
+            mean_ns: total_ns as f64 / count as f64,
+            stddev_ns: (deviations as f64 / (count - 1).max(1) as f64).sqrt(),
+            min_ns,
+            p25_ns: percentile(25),
+            median_ns: percentile(50),
+            p75_ns: percentile(75),
+            p99_ns: percentile(99),
+            max_ns,
+            approximate: self.histogram.is_some(),
+        }
+    }
+}
+
+fn median(sorted: &[u64]) -> u64 {
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+impl FromIterator<u64> for Statistics {
+    fn from_iter<I: IntoIterator<Item = u64>>(values: I) -> Self {
+        let mut all = Distribution::default();
+        values.into_iter().for_each(|ns| all.add(ns));
+        all.statistics()
+    }
+}
+
+/// `part` of `whole`, from 0 to 1.
+pub fn share(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merged_percentiles_are_exact_when_few_and_within_one_percent_when_many() {
+        for count in [100, 4096, 4097, 100_000] {
+            let mut parts = [(); 3].map(|()| Distribution::default());
+            (1..=count).for_each(|n| parts[(n % 7).min(2) as usize].add(1000 * n));
+            let [mut all, second, third] = parts;
+            all.merge(third);
+            all.merge(second);
+            let found = all.statistics();
+            assert_eq!(found.approximate, count > 4096);
+            assert_eq!((found.min_ns, found.max_ns), (1000, 1000 * count));
+            assert_eq!(found.total_ns, 500 * count * (count + 1));
+            let slack = |ns: u64| if found.approximate { ns / 100 } else { 0 };
+            let (median, p99) = (500 * (count + 1), 1000 * (count * 99).div_ceil(100));
+            assert!(found.median_ns.abs_diff(median) <= slack(median), "{found:?}");
+            assert!(found.p99_ns.abs_diff(p99) <= slack(p99), "{found:?}");
+        }
+    }
+}
