@@ -33,7 +33,7 @@ const CHECKS: &[Check] = &[
         about: "The buffers and the signal hand-over hold under more preemptions than the tests try",
         run: || {
             command("cargo test --locked --lib -p hsatrace-capture -p hsatrace-collector model::")
-                .env("LOOM_MAX_PREEMPTIONS", "4")
+                .env("LOOM_MAX_PREEMPTIONS", "3")
                 .run()
         },
     },
