@@ -5,6 +5,7 @@ use crate::hook::{Hooks, forward, hooks};
 use crate::tracer::{self, tracer};
 use crate::{gate, thread};
 use std::ffi::{c_int, c_void};
+use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Once;
 use std::time::Duration;
@@ -95,6 +96,25 @@ fn may_be_in_a_signal_handler() -> bool {
         let mut blocked = std::mem::zeroed();
         libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut blocked);
         (1..=libc::SIGRTMAX()).any(|signal| libc::sigismember(&blocked, signal) == 1)
+    }
+}
+
+/// A process whose `main` ended in `pthread_exit` exits with its last thread, which ours must not prevent.
+pub fn exit_if_only_our_threads_are_left() {
+    static EXITING: Once = Once::new();
+    let is_programs = |task: &Path| {
+        let stat = std::fs::read(task.join("stat")).unwrap_or_default();
+        let stat = String::from_utf8_lossy(&stat);
+        let is_zombie = stat.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('Z'));
+        !is_zombie && (task == Path::new("/proc/self") || !stat.contains(" (hsatrace-"))
+    };
+    if !is_programs(Path::new("/proc/self"))
+        && let Ok(mut tasks) = std::fs::read_dir("/proc/self/task")
+        && !tasks.any(|task| task.map_or(true, |task| is_programs(&task.path())))
+    {
+        // Not on the caller, for which the exit handlers wait.
+        EXITING
+            .call_once(|| _ = hsatrace_collector::spawn("hsatrace-exit", || std::process::exit(0)));
     }
 }
 

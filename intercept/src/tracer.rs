@@ -124,6 +124,10 @@ impl Tracer {
         }
     }
 
+    pub fn is_attached(&self) -> bool {
+        self.is_attached.load(Relaxed)
+    }
+
     /// The runtime is about to free all its queues, signals and agents.
     pub fn detach(&'static self) {
         if self.is_attached.swap(false, Relaxed) {

@@ -120,6 +120,10 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Li
             chores_at = now + CHORE_PERIOD;
             // Once the tracer is abandoned, queues vanish without notice.
             crate::tracer::tracer().inspect(|tracer| tracer.queues.audit(tracer));
+            // While the runtime is up, its own threads keep the process alive.
+            if !tracer.is_attached() {
+                crate::exit::exit_if_only_our_threads_are_left();
+            }
         }
         if are_chores_due || now >= sample_at {
             // Often at first: if the process dies, the rate so far must do for its last records.

@@ -114,3 +114,9 @@ fn a_program_that_prints_to_streams_that_it_closed() {
     let run = traced(&workload("daemon 0"), 1000);
     assert_eq!(export_csv(&run.output()).count("kernels"), 1000);
 }
+
+#[test]
+fn a_program_whose_main_thread_ends_first_exits_with_its_last_thread() {
+    let run = Workload::new(newest_runtime(), "stand_in.cpp main_ends_first 3 2 2 584").run();
+    assert_eq!((run.stdout.as_str(), run.count("kernels")), ("the last thread ends\n", 0));
+}
