@@ -134,7 +134,7 @@ macro_rules! traced {
         }
 
         impl Traced {
-            fn from_fn(wanted: impl Fn(&str) -> bool) -> Self {
+            pub(crate) fn from_fn(wanted: impl Fn(&str) -> bool) -> Self {
                 Self { $($kind: wanted(stringify!($kind)),)* }
             }
 
@@ -152,6 +152,12 @@ traced! {
     copy,
     /// Calls to the HSA runtime.
     hsa,
+    /// Calls to HIP, and the streams, graphs and copies that work belongs to.
+    hip,
+    /// roctx marks and ranges.
+    marker,
+    /// RCCL operations.
+    rccl,
     /// Allocations and frees.
     memory,
 }

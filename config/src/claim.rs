@@ -10,13 +10,16 @@ use crate::{Job, Settings};
 pub const CAPTURE_SUFFIX: &str = "_capture.htr";
 
 /// Exports keep their prefix taken after the capture is deleted, as do rocprofv3's files.
-pub const EXPORT_SUFFIXES: [&str; 12] = [
+pub const EXPORT_SUFFIXES: [&str; 15] = [
     "_trace.json",
     "_agent_info.csv",
     "_queue_info.csv",
     "_code_object_info.csv",
     "_kernel_trace.csv",
     "_hsa_api_trace.csv",
+    "_hip_api_trace.csv",
+    "_rccl_api_trace.csv",
+    "_marker_api_trace.csv",
     "_memory_copy_trace.csv",
     "_memory_allocation_trace.csv",
     "_scratch_memory_trace.csv",

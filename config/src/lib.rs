@@ -27,7 +27,7 @@ mod values;
 pub use choices::{Format, FrontEnd, KernelNames, Traced};
 pub use claim::{CAPTURE_SUFFIX, Claim, ClaimError, EXPORT_SUFFIXES};
 pub use error::{Error, Errors, Origin};
-pub use filter::{FunctionPattern, KernelPattern};
+pub use filter::{FunctionPattern, KernelPattern, RangePattern};
 pub use job::Job;
 pub use ranks::Ranks;
 pub use settings::Settings;

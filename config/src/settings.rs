@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use crate::choices::{Formats, OneOf};
 use crate::definition::settings;
-use crate::filter::{Functions, FunctionsOrSwitch, Kernels};
+use crate::filter::{Functions, FunctionsOrSwitch, Kernels, Ranges};
 use crate::values::{Count, FilePath, Folder, OrOff, Prefix, Size, Switch, Time, TimeSpan, Window};
-use crate::{Format, FrontEnd, FunctionPattern, KernelNames, KernelPattern, Ranks, Traced};
+use crate::{
+    Format, FrontEnd, FunctionPattern, KernelNames, KernelPattern, RangePattern, Ranks, Traced,
+};
 
 // key (short flag): field type as syntax = default, and what an empty default means
 settings! {
@@ -24,7 +26,7 @@ settings! {
     trace: Traced as Traced = "all";
 
     /// Record only these functions: names, globs and `@groups`
-    api_include: Vec<FunctionPattern> as Functions = "" meaning "all but `@polling`";
+    api_include: Vec<FunctionPattern> as Functions = "" meaning "all but `@polling` and HSA calls inside a recorded HIP call";
 
     /// Do not record these functions, even if they are included
     api_exclude: Vec<FunctionPattern> as Functions = "" meaning "none";
@@ -37,6 +39,9 @@ settings! {
 
     /// Do not record these kernels, even if they are included
     kernel_exclude: Vec<KernelPattern> as Kernels = "" meaning "none";
+
+    /// Record only while a roctx range that matches one of these globs is open
+    range_include: Vec<RangePattern> as Ranges = "" meaning "always";
 
     /// How exports spell kernel names
     kernel_names: KernelNames as OneOf<KernelNames> = "full";

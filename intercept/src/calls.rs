@@ -4,12 +4,13 @@ use crate::hook::{Hooks, NEXT};
 use crate::thread::{self, Thread};
 use crate::tracer::tracer;
 use crate::{gate, stack};
-use hsatrace_capture::Definition;
 use hsatrace_capture::clock::HostTicks;
 use hsatrace_capture::record::{HAS_STACK, Kind, call_start};
+use hsatrace_capture::{Definition, Slot};
 use hsatrace_collector::host_clock;
 use hsatrace_config::Settings;
-use hsatrace_hsa::api::{Argument, FUNCTIONS, Function, FunctionId, hsa_function};
+use hsatrace_hsa::api::{Argument, Function, FunctionId, all_functions, hsa_function};
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -17,22 +18,21 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Care {
     limit: Option<u64>,
     begun: AtomicU64,
-    /// In order.
-    with_stack: Vec<FunctionId>,
+    with_stack: BTreeSet<FunctionId>,
 }
 
 impl Care {
     pub fn new(settings: &Settings) -> Self {
-        let with_stack = FUNCTIONS.iter().filter(|function| settings.wants_backtrace(function));
+        let with_stack = all_functions().filter(|function| settings.wants_backtrace(function));
         let with_stack = with_stack.map(|function| function.id).collect();
         Self { limit: settings.max_api_calls, begun: AtomicU64::new(0), with_stack }
     }
 }
 
-/// `None` if the call is not to be recorded; otherwise its stack, which may be empty.
+/// `None` if the call is not to be recorded; otherwise whether it gets a stack.
 #[cold]
 #[inline(never)]
-fn admit_with_care(id: FunctionId) -> Option<Vec<u64>> {
+pub fn admit_with_care(id: FunctionId) -> Option<bool> {
     let tracer = tracer()?;
     let Care { limit, begun, with_stack } = &tracer.care;
     if let Some(limit) = *limit {
@@ -47,8 +47,33 @@ fn admit_with_care(id: FunctionId) -> Option<Vec<u64>> {
             return None;
         }
     }
-    let wants_stack = with_stack.binary_search(&id).is_ok();
-    crate::guard(|| if wants_stack { stack::capture(tracer) } else { Vec::new() })
+    Some(with_stack.contains(&id))
+}
+
+/// Writes the record of a call to any library. `arguments` puts at most `max_words`.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn write(
+    thread: &Thread,
+    (kind, function): (Kind, FunctionId),
+    start: [u64; 4],
+    max_words: usize,
+    stack: &[u64],
+    arguments: impl FnOnce(&mut Slot),
+) {
+    let stack_words = if stack.is_empty() { 0 } else { stack.len() + 1 };
+    let Ok(mut records) = thread.records.try_borrow_mut() else { return };
+    let Some(mut slot) = records.slot(4 + max_words + stack_words) else { return };
+    for word in start {
+        slot.put(word);
+    }
+    arguments(&mut slot);
+    let mut tag = function.0;
+    if !stack.is_empty() {
+        stack.iter().for_each(|&address| slot.put(address));
+        slot.put(stack.len() as u64);
+        tag |= HAS_STACK;
+    }
+    slot.publish(kind, tag, thread.id);
 }
 
 /// A call in progress. Dropping it, also in an unwind, ends its claim to be the outermost.
@@ -83,28 +108,27 @@ impl Call {
         stack: &[u64],
     ) {
         let function = described.function;
-        let stack_words = if stack.is_empty() { 0 } else { stack.len() + 1 };
-        let Ok(mut records) = self.thread.records.try_borrow_mut() else { return };
-        let Some(mut slot) = records.slot(4 + described.max_words + stack_words) else { return };
         let (end, result) = ended.unwrap_or((self.start, 0));
-        for word in call_start(self.start, end, self.correlation, function.clean_result(result)) {
-            slot.put(word);
-        }
-        let mut put = |word| slot.put(word);
-        // SAFETY: the caller vouches for the arguments.
-        unsafe {
-            match ended {
-                Some(_) => function.record_arguments(args, result, &mut put),
-                None => function.record_entry(args, &mut put),
-            }
-        }
-        let mut tag = function.id.0;
-        if !stack.is_empty() {
-            stack.iter().for_each(|&address| slot.put(address));
-            slot.put(stack.len() as u64);
-            tag |= HAS_STACK;
-        }
-        slot.publish(if ended.is_some() { Kind::Call } else { Kind::Entered }, tag, self.thread.id);
+        let start = call_start(self.start, end, self.correlation, function.clean_result(result));
+        let kind = if ended.is_some() { Kind::Call } else { Kind::Entered };
+        write(
+            self.thread,
+            (kind, function.id),
+            start,
+            described.max_words,
+            stack,
+            #[inline(always)]
+            |slot| {
+                let mut put = |word| slot.put(word);
+                // SAFETY: the caller vouches for the arguments.
+                unsafe {
+                    match ended {
+                        Some(_) => function.record_arguments(args, result, &mut put),
+                        None => function.record_entry(args, &mut put),
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -115,6 +139,11 @@ impl Drop for Call {
             self.thread.outermost.set(Default::default());
         }
     }
+}
+
+#[inline(always)]
+fn recording_thread() -> Option<&'static Thread> {
+    thread::current().filter(|thread| !thread.scope.hides_hsa_calls.get())
 }
 
 /// What the compiler folds into a wrapper.
@@ -133,7 +162,7 @@ impl Described {
     /// `next` makes the call, with `args`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn record_around(&self, args: &[u64], stack: &[u64], next: impl FnOnce() -> u64) -> u64 {
-        let Some(thread) = thread::current() else { return next() };
+        let Some(thread) = recording_thread() else { return next() };
         let call = Call::begin(thread);
         if self.function.blocking {
             // SAFETY: the caller vouches for the arguments.
@@ -151,7 +180,9 @@ impl Described {
     /// As for `record_around`.
     #[inline(never)]
     unsafe fn record_with_care(&self, args: &[u64], next: &dyn Fn() -> u64) -> u64 {
-        match admit_with_care(self.function.id) {
+        let wants_stack = recording_thread().and_then(|_| admit_with_care(self.function.id));
+        let stack = |is_wanted| tracer().filter(|_| is_wanted).map_or(Vec::new(), stack::capture);
+        match wants_stack.and_then(|is_wanted| crate::guard(|| stack(is_wanted))) {
             // SAFETY: the caller vouches for the call.
             Some(stack) => unsafe { self.record_around(args, &stack, next) },
             None => next(),

@@ -16,13 +16,16 @@ pub const CALLS: u32 = 1 << 3;
 pub const CALLS_NEED_CARE: u32 = 1 << 4;
 const PAUSED: u32 = 1 << 5;
 const CLOSED: u32 = 1 << 6;
+pub const MARKERS: u32 = 1 << 7;
+/// `range_include` is set, and no range that matches is open.
+const OUTSIDE_RANGES: u32 = 1 << 8;
 
 static GATE: AtomicU32 = AtomicU32::new(CLOSED);
 
 /// Whether, of the bits in `mask`, exactly `set` are on, and recording is under way.
 #[inline(always)]
 pub fn shows(set: u32, mask: u32) -> bool {
-    GATE.load(Relaxed) & (mask | PAUSED | CLOSED) == set
+    GATE.load(Relaxed) & (mask | PAUSED | CLOSED | OUTSIDE_RANGES) == set
 }
 
 #[inline(always)]
@@ -36,6 +39,10 @@ pub fn close(kind: u32) {
 
 pub fn close_for_good() {
     GATE.fetch_or(CLOSED, Relaxed);
+}
+
+pub fn set_outside_ranges(is_outside: bool) {
+    if is_outside { _ = GATE.fetch_or(OUTSIDE_RANGES, Relaxed) } else { close(OUTSIDE_RANGES) }
 }
 
 pub fn is_paused() -> bool {
@@ -70,6 +77,8 @@ impl Schedule {
             (settings.trace.kernel, KERNELS),
             (settings.trace.copy, COPIES),
             (settings.trace.memory, MEMORY),
+            (settings.trace.marker, MARKERS),
+            (!settings.range_include.is_empty(), OUTSIDE_RANGES),
             (true, CALLS),
             (needs_care, CALLS_NEED_CARE),
         ];

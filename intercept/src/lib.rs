@@ -1,4 +1,5 @@
-//! libtrace.so. The HSA runtime loads it when `HSA_TOOLS_LIB` names it.
+//! libtrace.so. The HSA runtime loads it when `HSA_TOOLS_LIB` names it, and `hsatrace run`
+//! also preloads it.
 //!
 //! A table slot leads through up to two layers of ours: a *wrapper* that records the call, and a
 //! *hook* that tracing needs whatever the filters say. Both go on forwarding when nothing is recorded.
@@ -7,14 +8,19 @@ mod address_map;
 mod agents;
 mod calls;
 mod code_objects;
+mod context;
 mod copies;
 mod exit;
 mod failure;
 mod gate;
+mod hip;
 mod hook;
+mod libraries;
+mod markers;
 mod memory;
 mod opening;
 mod queues;
+mod rccl;
 mod scratch;
 mod signals;
 mod stack;

@@ -70,7 +70,7 @@ pub fn capture(tracer: &Tracer) -> Vec<u64> {
 }
 
 /// Stops when `visit` returns true.
-fn each_module<F: FnMut(&libc::dl_phdr_info) -> bool>(mut visit: F) {
+pub fn each_module<F: FnMut(&libc::dl_phdr_info) -> bool>(mut visit: F) {
     unsafe extern "C" fn step<F: FnMut(&libc::dl_phdr_info) -> bool>(
         module: *mut libc::dl_phdr_info,
         _size: usize,
@@ -93,15 +93,19 @@ pub fn is_loaded(library: &str) -> bool {
     is_found
 }
 
+/// Those that are loaded, of a module that `each_module` is visiting.
+pub fn segments(module: &libc::dl_phdr_info) -> impl Iterator<Item = &libc::Elf64_Phdr> {
+    // SAFETY: the loader's headers stay valid during the visit.
+    let headers = unsafe { std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into()) };
+    headers.iter().filter(|header| header.p_type == libc::PT_LOAD)
+}
+
 fn describe_module(address: u64) -> Option<Module> {
     let mut found = None;
     each_module(|module| {
-        // SAFETY: the loader's headers and name stay valid during the visit.
-        let (headers, name) = unsafe {
-            let headers = std::slice::from_raw_parts(module.dlpi_phdr, module.dlpi_phnum.into());
-            (headers, CStr::from_ptr(module.dlpi_name))
-        };
-        let loaded = || headers.iter().filter(|header| header.p_type == libc::PT_LOAD);
+        // SAFETY: the loader's name stays valid during the visit.
+        let name = unsafe { CStr::from_ptr(module.dlpi_name) };
+        let loaded = || segments(module);
         let bias = module.dlpi_addr;
         let start = bias + loaded().map(|header| header.p_vaddr).min().unwrap_or(0);
         let end = bias + loaded().map(|header| header.p_vaddr + header.p_memsz).max().unwrap_or(0);

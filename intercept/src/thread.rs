@@ -3,14 +3,20 @@
 //! Hooks still run after Rust's thread-local destructors, so the state hangs on a plain pointer and
 //! is freed by a pthread key, which the main thread never runs.
 
+use crate::context::Scope;
 use crate::copies::OwnerCache;
 use crate::failure::guard;
+use crate::hip::StreamCache;
+use crate::markers::Ranges;
+use crate::rccl::Group;
 use crate::tracer::tracer;
 use hsatrace_capture::clock::{HostTicks, boot_ns};
 use hsatrace_capture::record::Submitter;
 use hsatrace_capture::{Buffers, Class, Definition, Stream, catalog};
 use once_cell::sync::Lazy;
+use parking_lot::Mutex;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -29,6 +35,9 @@ static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
     (unsafe { libc::pthread_key_create(&mut key, Some(end)) } == 0).then_some(key)
 });
 
+/// For threads that made markers before tracing began, until they come back.
+static PREPARED: Mutex<BTreeMap<u32, Box<Thread>>> = Mutex::new(BTreeMap::new());
+
 pub struct Thread {
     pub id: u32,
     /// The last id used. A multiple of the block size means that the block is used up.
@@ -43,6 +52,10 @@ pub struct Thread {
     pub records: RefCell<Stream>,
     pub scratch_began: [Cell<HostTicks>; 3],
     pub owners: OwnerCache,
+    pub scope: Scope,
+    pub ranges: Ranges,
+    pub streams: StreamCache,
+    pub group: Group,
     began_ns: u64,
     buffers: &'static Buffers,
 }
@@ -59,26 +72,9 @@ pub fn current() -> Option<&'static Thread> {
 fn begin() -> Option<&'static Thread> {
     let buffers = tracer()?.buffers;
     guard(|| {
-        let mut name = [0u8; 17];
-        // SAFETY: the kernel writes at most 16 bytes of name.
-        let id = unsafe {
-            libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
-            libc::syscall(libc::SYS_gettid) as u32
-        };
-        let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into();
-        buffers.define(&Definition::Thread(catalog::Thread { id, name }));
-        let thread = Box::leak(Box::new(Thread {
-            id,
-            correlation: Cell::new(0),
-            outermost: Cell::default(),
-            is_submitting: Cell::new(false),
-            doorbell: Cell::new(0),
-            records: RefCell::new(Stream::new(buffers, Class::Calls)),
-            scratch_began: Default::default(),
-            owners: OwnerCache::default(),
-            began_ns: boot_ns(),
-            buffers,
-        }));
+        let id = own_id();
+        let prepared = PREPARED.lock().remove(&id);
+        let thread = Box::leak(prepared.unwrap_or_else(|| Thread::new(id, buffers)));
         CURRENT.set(thread);
         if id == std::process::id() {
             crate::exit::watch_main_thread();
@@ -89,6 +85,27 @@ fn begin() -> Option<&'static Thread> {
         }
         &*thread
     })
+}
+
+pub fn own_id() -> u32 {
+    // SAFETY: it has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// Acts for a thread that has no state yet.
+pub fn on_behalf_of(id: u32, buffers: &'static Buffers, work: impl FnOnce(&Thread)) {
+    work(PREPARED.lock().entry(id).or_insert_with(|| Thread::new(id, buffers)));
+}
+
+fn name_of(id: u32) -> String {
+    if id != own_id() {
+        let name = std::fs::read_to_string(format!("/proc/self/task/{id}/comm"));
+        return name.unwrap_or_default().trim_end().into();
+    }
+    let mut name = [0u8; 17];
+    // SAFETY: the kernel writes at most 16 bytes of name.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
 }
 
 extern "C" fn end(_: *mut c_void) {
@@ -110,6 +127,26 @@ pub fn abandon() {
 }
 
 impl Thread {
+    fn new(id: u32, buffers: &'static Buffers) -> Box<Self> {
+        buffers.define(&Definition::Thread(catalog::Thread { id, name: name_of(id) }));
+        Box::new(Self {
+            id,
+            correlation: Cell::new(0),
+            outermost: Cell::default(),
+            is_submitting: Cell::new(false),
+            records: RefCell::new(Stream::new(buffers, Class::Calls)),
+            scratch_began: Default::default(),
+            owners: OwnerCache::default(),
+            doorbell: Cell::default(),
+            scope: Scope::default(),
+            ranges: Ranges::default(),
+            streams: StreamCache::default(),
+            group: Group::default(),
+            began_ns: boot_ns(),
+            buffers,
+        })
+    }
+
     #[inline(always)]
     pub fn next_correlation(&self) -> u64 {
         let mut last = self.correlation.get();

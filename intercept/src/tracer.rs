@@ -6,18 +6,22 @@ use crate::code_objects::CodeObjects;
 use crate::copies::Frees;
 use crate::failure::say;
 use crate::gate::Schedule;
+use crate::hip::Hip;
+use crate::markers::{Markers, early};
 use crate::opening::Opening;
 use crate::queues::Queues;
 use crate::stack::Modules;
 use crate::writer::WriterThread;
-use crate::{copies, exit, gate, hook, scratch};
-use hsatrace_capture::Buffers;
+use crate::{copies, exit, gate, hook, libraries, scratch};
+use hsatrace_capture::{Buffers, Definition};
 use hsatrace_capture::catalog::Process;
 use hsatrace_capture::clock::boot_ns;
 use hsatrace_collector::{Collector, host_clock};
 use hsatrace_config::{Job, Settings};
 use hsatrace_hsa::runtime::RUNTIME;
 use hsatrace_hsa::tables::Tables;
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::SystemTime;
@@ -55,6 +59,9 @@ pub struct Tracer {
     pub frees: Frees,
     pub care: Care,
     pub modules: Modules,
+    pub hip: Hip,
+    pub markers: Markers,
+    notes: Mutex<BTreeSet<String>>,
     is_attached: AtomicBool,
 }
 
@@ -89,6 +96,9 @@ impl Tracer {
             frees: Frees::default(),
             care: Care::new(&settings),
             modules: Modules::default(),
+            hip: Hip::new(&settings),
+            markers: Markers::new(buffers),
+            notes: Mutex::default(),
             is_attached: AtomicBool::new(false),
             settings,
         }));
@@ -98,7 +108,10 @@ impl Tracer {
             .start(&tracer.settings)
             .and_then(|()| tracer.writer.start(tracer, opening));
         threads.map_err(|cause| format!("cannot start a thread: {cause}"))?;
-        TRACER.store(std::ptr::from_ref(tracer).cast_mut(), Release);
+        if !tracer.settings.range_include.is_empty() {
+            tracer.note("recording was limited to the ranges that match range_include");
+        }
+        early::replay(tracer, || TRACER.store(std::ptr::from_ref(tracer).cast_mut(), Release));
         exit::register();
         Ok(tracer)
     }
@@ -122,6 +135,16 @@ impl Tracer {
         if self.settings.trace.memory {
             scratch::install(tables);
         }
+        libraries::look_around(self);
+    }
+
+    /// Adds a sentence to every summary, once.
+    #[cold]
+    pub fn note(&self, note: impl Into<String>) {
+        let note = note.into();
+        if self.notes.lock().insert(note.clone()) {
+            self.buffers.define(&Definition::Note(note));
+        }
     }
 
     pub fn is_attached(&self) -> bool {
@@ -143,6 +166,7 @@ impl Tracer {
     pub fn catch_up(&self) {
         self.collector.drain();
         self.queues.audit(self);
+        libraries::check_callbacks(self);
         self.agents.sample_clocks();
         self.collector.host_clock.sample();
     }
@@ -151,6 +175,9 @@ impl Tracer {
 fn describe_process(settings: &Settings, job: Job, launcher: Option<String>) -> Process {
     let mut stored = settings.stored();
     stored.extend(launcher.map(|id| ("launcher".into(), id)));
+    let now_ns = boot_ns();
+    let start_ns = early::first_ns().unwrap_or(now_ns);
+    let unix_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
     Process {
         run: job.run,
         host: job.host,
@@ -158,8 +185,8 @@ fn describe_process(settings: &Settings, job: Job, launcher: Option<String>) -> 
         parent_pid: std::os::unix::process::parent_id(),
         rank: job.rank,
         command: std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect(),
-        start_ns: boot_ns(),
-        start_unix_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
+        start_ns,
+        start_unix_ns: unix_ns.saturating_sub(now_ns.saturating_sub(start_ns)),
         tracer_version: env!("CARGO_PKG_VERSION").into(),
         has_hip: crate::stack::is_loaded("libamdhip64"),
         settings: stored,

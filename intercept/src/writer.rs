@@ -124,6 +124,7 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Li
             if !tracer.is_attached() {
                 crate::exit::exit_if_only_our_threads_are_left();
             }
+            crate::libraries::look_around(tracer);
         }
         if are_chores_due || now >= sample_at {
             // Often at first: if the process dies, the rate so far must do for its last records.
@@ -156,6 +157,7 @@ fn carry_out(command: Command, tracer: &Tracer, writer: &mut Writer) -> Reply {
         Command::Status => {
             // Once the tracer is abandoned, queues vanish without notice.
             crate::tracer::tracer().inspect(|tracer| tracer.queues.audit(tracer));
+            crate::libraries::look_around(tracer);
             writer.flush();
             reply.progress = Some(writer.progress());
             reply.error = writer.failure().map(|cause| format!("records were lost: {cause}"))

@@ -2,13 +2,14 @@
 
 use crate::spelling;
 use hsatrace_capture::catalog::Catalog;
-use hsatrace_capture::event::Call;
-use hsatrace_hsa::api::{self, FunctionId, HandleKind, HandleNames};
+use hsatrace_capture::event::{Call, Marker, MarkerKind};
+use hsatrace_hsa::api::{self, FunctionId, HandleKind, HandleNames, Library};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
 /// A call in words.
 pub struct Description<'a> {
+    pub library: Library,
     pub domain: &'static str,
     pub function: Cow<'static, str>,
     pub result: &'a str,
@@ -25,9 +26,24 @@ pub struct OpenCall {
     pub start_ns: u64,
 }
 
+/// A range that was never closed.
+pub struct OpenRange {
+    pub kind: MarkerKind,
+    pub text: String,
+    pub thread: u32,
+    pub correlation: u64,
+    pub start_ns: u64,
+}
+
+impl From<&Marker<'_>> for OpenRange {
+    fn from(&Marker { kind, text, thread, correlation, start_ns, .. }: &Marker) -> Self {
+        Self { kind, text: text.into(), thread, correlation, start_ns }
+    }
+}
+
 /// A format's text for a function's latest call, on either side of the numbers that always change.
-#[derive(Default)]
 pub struct Rendered {
+    pub library: Library,
     pub head: Vec<u8>,
     pub tail: Vec<u8>,
     result: Option<u64>,
@@ -53,7 +69,13 @@ impl CallText {
         head: impl FnOnce(&mut Vec<u8>, &Description),
         tail: impl FnOnce(&mut Vec<u8>, &Description),
     ) -> &Rendered {
-        let latest = self.latest.entry(call.function).or_default();
+        let latest = self.latest.entry(call.function).or_insert_with(|| Rendered {
+            library: library_of(call.function),
+            head: Vec::new(),
+            tail: Vec::new(),
+            result: None,
+            arguments: Vec::new(),
+        });
         if latest.result != Some(call.result) || latest.arguments != call.arguments {
             let description = self.describer.describe(call);
             if latest.result.replace(call.result).is_none() {
@@ -78,6 +100,11 @@ pub fn function_name(id: u16) -> Cow<'static, str> {
     known.map_or_else(|| format!("unknown_function_{id}").into(), |function| function.name.into())
 }
 
+/// A function that is newer than this reader counts as HSA's.
+fn library_of(id: u16) -> Library {
+    api::function(FunctionId(id)).map_or(Library::Hsa, |function| function.domain.library())
+}
+
 struct Describer {
     handles: Handles,
     text: Vec<u8>,
@@ -86,10 +113,12 @@ struct Describer {
 impl Describer {
     fn describe(&mut self, call: &Call) -> Description<'_> {
         let id = FunctionId(call.function);
-        let domain = id.place().map_or("UNKNOWN_API", |(domain, _)| domain.rocprof_name());
+        let domain = api::function(id).map(|it| it.domain).or(id.place().map(|place| place.0));
+        let domain = domain.map_or("UNKNOWN_API", |domain| domain.rocprof_name());
+        let library = library_of(call.function);
         let name = function_name(call.function);
         let Some(function) = api::function(id) else {
-            return Description { domain, function: name, result: "", arguments: "" };
+            return Description { library, domain, function: name, result: "", arguments: "" };
         };
         self.text.clear();
         function.format_result(call.result, &mut self.text);
@@ -97,7 +126,7 @@ impl Describer {
         function.format_arguments(call.arguments, call.result, &self.handles, &mut self.text);
         let text = str::from_utf8(&self.text).expect("the formatter escapes what is not UTF-8");
         let (result, arguments) = text.split_at(result_length);
-        Description { domain, function: name, result, arguments }
+        Description { library, domain, function: name, result, arguments }
     }
 }
 

@@ -8,6 +8,7 @@ mod csv;
 mod file;
 pub mod names;
 mod place;
+mod projection;
 mod source;
 pub mod spelling;
 mod stacks;

@@ -1,8 +1,12 @@
 //! Names that several formats share. They are rocprofv3's, where it has one.
 
-use hsatrace_capture::catalog::{Agent, AgentKind};
-use hsatrace_capture::event::{BarrierKind, CopyKind, Direction, MemoryOperation, Outcome};
+use crate::calls::function_name;
+use hsatrace_capture::catalog::{Agent, AgentKind, Catalog};
+use hsatrace_capture::event::{
+    BarrierKind, CopyKind, Direction, MarkerKind, MemoryOperation, Outcome, Range, Task,
+};
 use hsatrace_hsa::api;
+use std::borrow::Cow;
 
 pub fn direction(direction: Direction) -> &'static str {
     match direction {
@@ -53,6 +57,36 @@ pub fn status(outcome: Outcome) -> &'static str {
     }
 }
 
+pub fn marker_domain(kind: MarkerKind) -> &'static str {
+    if kind == MarkerKind::Control { "MARKER_CONTROL_API" } else { "MARKER_CORE_RANGE_API" }
+}
+
+pub fn marker_kind(kind: MarkerKind) -> &'static str {
+    match kind {
+        MarkerKind::Mark => "MARK",
+        MarkerKind::Nested => "PUSH_POP",
+        MarkerKind::StartStop => "START_STOP",
+        MarkerKind::Unmatched => "UNMATCHED",
+        MarkerKind::Control => "CONTROL",
+    }
+}
+
+/// Outermost first.
+pub fn range_path(ranges: &[Range], catalog: &Catalog) -> String {
+    Vec::from_iter(ranges.iter().map(|range| catalog.name(range.name))).join(" > ")
+}
+
+/// `COPY`, `FILL` or the RCCL function, with the bytes.
+pub fn operation(task: &Task) -> Option<(Cow<'static, str>, u64)> {
+    match *task {
+        Task::Other | Task::Graph(_) => None,
+        Task::Copy { bytes } => Some(("COPY".into(), bytes)),
+        Task::Fill { bytes } => Some(("FILL".into(), bytes)),
+        Task::Collective(it) => Some((function_name(it.function), it.bytes)),
+    }
+}
+
+pub const NEVER_CLOSED: &str = "NEVER_CLOSED";
 pub const NEVER_RETURNED: &str = "NEVER_RETURNED";
 
 /// Empty unless the work failed.

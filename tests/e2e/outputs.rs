@@ -52,7 +52,10 @@ fn assert_perfetto_agrees(trace: &Trace) {
     for slice in &work {
         let (device, track) = (slice.text("process_name"), slice.text("thread_name"));
         assert!(device.starts_with("GPU "), "{slice:?}");
-        assert!(track.starts_with("Queue ") || track.starts_with("Copies "), "{slice:?}");
+        assert!(
+            ["Stream ", "Queue ", "Copies "].iter().any(|start| track.starts_with(start)),
+            "{slice:?}"
+        );
     }
 
     let from_csv = |row: &Row, name| {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "workload.h"
+#include "hip_workload.h"
 
 template <class T>
 __global__ void scale(T* values, T factor) {
@@ -12,15 +12,6 @@ __global__ void scale(T* values, T factor) {
 }
 
 __global__ void step() {}
-
-struct Stream {
-  hipStream_t handle;
-
-  Stream() { OK(hipStreamCreateWithFlags(&handle, hipStreamNonBlocking)); }
-  Stream(const Stream&) = delete;
-  ~Stream() { OK(hipStreamDestroy(handle)); }
-  operator hipStream_t() const { return handle; }
-};
 
 struct Event {
   hipEvent_t handle;

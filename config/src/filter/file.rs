@@ -73,7 +73,7 @@ fn parse_roctracer(path: &Path, text: &str) -> Result<Effect, Error> {
     let error_at = |offset, message: String| Origin::in_file(path, text, offset).error(message);
     let mut reader = Reader::from_str(text);
     let mut effect = Effect::default();
-    let mut domains = Vec::new();
+    let (mut domains, mut listed) = (Vec::new(), Vec::new());
     // The domain and offset of the `trace` element that is open.
     let mut open = None;
     loop {
@@ -87,18 +87,19 @@ fn parse_roctracer(path: &Path, text: &str) -> Result<Effect, Error> {
                     domains.push(domain);
                     open = matches!(event, Event::Start(_)).then_some((domain, offset));
                 }
-                b"parameters" if matches!(open, Some(("HSA", _))) => {
+                b"parameters" if matches!(open, Some(("HSA" | "HIP", _))) => {
                     for name in listed_functions(element).map_err(here)? {
+                        listed.extend(open.map(|(domain, _)| domain));
                         let at = || offset + text[offset..].find(&name).unwrap_or(0);
                         effect.include.push(name.parse().map_err(|why| error_at(at(), why))?);
                     }
                 }
-                other if matches!(open, Some(("HSA", _))) => {
+                other if matches!(open, Some(("HSA" | "HIP", _))) => {
                     return Err(here(not_one_of(&String::from_utf8_lossy(other), &["parameters"])));
                 }
                 _ => {}
             },
-            Event::Text(stray) if matches!(open, Some(("HSA", _))) && !is_blank(stray) => {
+            Event::Text(stray) if matches!(open, Some(("HSA" | "HIP", _))) && !is_blank(stray) => {
                 return Err(here("list the functions as <parameters api=\"...\">".into()));
             }
             Event::End(element) if element.name().as_ref() == b"trace" => open = None,
@@ -113,8 +114,13 @@ fn parse_roctracer(path: &Path, text: &str) -> Result<Effect, Error> {
         let origin = Origin::File { path: path.to_owned(), line: None };
         return Err(origin.error("no <trace name=\"HSA\"> or other trace element in this XML"));
     }
-    if !domains.contains(&"HSA") {
-        effect.exclude.push(FunctionPattern::glob("hsa_*"));
+    let has_list = !effect.include.is_empty();
+    for (domain, all) in [("HSA", "hsa_*"), ("HIP", "*hip*")] {
+        if !domains.contains(&domain) {
+            effect.exclude.push(FunctionPattern::glob(all));
+        } else if has_list && !listed.contains(&domain) {
+            effect.include.push(FunctionPattern::glob(all));
+        }
     }
     Ok(effect)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use hsatrace_hsa::api::{FUNCTIONS, Function};
+use hsatrace_hsa::api::{Function, Library, all_functions};
 use wildmatch::WildMatch;
 
 use super::groups::{GROUPS, Group, is_polling};
@@ -48,11 +48,11 @@ impl FromStr for FunctionPattern {
             let group = group.ok_or_else(|| not_one_of(text, &groups().collect::<Vec<_>>()))?;
             return Ok(Self(Matcher::Group(group)));
         }
-        let names = || FUNCTIONS.iter().map(|function| function.name);
+        let names = || all_functions().map(|function| function.name);
         if let Some(name) = names().find(|&name| name == text) {
             return Ok(Self(Matcher::Name(name)));
         }
-        let matches_any = |glob: &Self| FUNCTIONS.iter().any(|function| glob.matches(function));
+        let matches_any = |glob: &Self| all_functions().any(|function| glob.matches(function));
         let glob = Self::glob(text);
         if matches_any(&glob) {
             return Ok(glob);
@@ -89,7 +89,17 @@ impl Settings {
             [] => !is_polling(function),
             patterns => any_matches(patterns, function),
         };
-        self.trace.hsa && included && !any_matches(&self.api_exclude, function)
+        let is_traced = match function.domain.library() {
+            Library::Hsa => self.trace.hsa,
+            Library::Hip => self.trace.hip,
+            Library::Rccl => self.trace.rccl,
+        };
+        is_traced && included && !any_matches(&self.api_exclude, function)
+    }
+
+    /// Whether a recorded HIP call stands for the HSA calls within it, as it does by default.
+    pub fn hides_hsa_calls_in_hip(&self) -> bool {
+        self.api_include.is_empty()
     }
 
     /// Whether calls to `function` are recorded with their call stack.

@@ -1,6 +1,6 @@
 //! Named sets of functions. They go by name, so that a function added to the tables joins its groups.
 
-use hsatrace_hsa::api::{Domain, Function};
+use hsatrace_hsa::api::{Domain, Function, Library};
 
 #[derive(Debug)]
 pub(crate) struct Group {
@@ -32,8 +32,8 @@ pub(crate) static GROUPS: &[Group] = &[
     },
     Group {
         name: "@wait",
-        meaning: "Waits on signals",
-        contains: |f| mentions(f, &["_signal_wait_", "_signal_group_wait_"]),
+        meaning: "Waits on signals, and HIP's synchronisation",
+        contains: |f| mentions(f, &["_signal_wait_", "_signal_group_wait_", "Synchronize"]),
     },
     Group {
         name: "@queue",
@@ -46,7 +46,8 @@ pub(crate) static GROUPS: &[Group] = &[
         contains: |f| {
             let words =
                 ["_memory_", "_region", "_vmem_", "_svm_", "_pointer_info", "_allow_access"];
-            mentions(f, &words) || mentions(f, &["_interop_", "_dmabuf", "_deallocation_"])
+            let more = ["_interop_", "_dmabuf", "_deallocation_", "Mem", "Malloc", "Alloc", "Free"];
+            mentions(f, &words) || mentions(f, &more)
         },
     },
     Group {
@@ -57,6 +58,7 @@ pub(crate) static GROUPS: &[Group] = &[
             let images = ["_image_copy", "_image_import", "_image_export", "_image_clear"];
             (moves_memory && !f.name.ends_with("_engine_status") && !f.name.contains("_get_"))
                 || mentions(f, &images)
+                || (mentions(f, &["Memcpy", "Memset"]) && !mentions(f, &["Graph"]))
         },
     },
     Group {
@@ -75,5 +77,13 @@ pub(crate) static GROUPS: &[Group] = &[
         name: "@finalizer",
         meaning: "The finalizer table",
         contains: |f| f.domain == Domain::Finalizer,
+    },
+    Group { name: "@hsa", meaning: "All of HSA", contains: |f| f.domain.library() == Library::Hsa },
+    Group { name: "@hip", meaning: "All of HIP", contains: |f| f.domain.library() == Library::Hip },
+    Group { name: "@rccl", meaning: "All of RCCL", contains: |f| f.domain == Domain::Rccl },
+    Group {
+        name: "@launch",
+        meaning: "HIP calls that launch a kernel or a graph",
+        contains: |f| mentions(f, &["Launch"]) && !mentions(f, &["HostFunc"]),
     },
 ];

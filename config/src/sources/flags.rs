@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
 
 use super::Loader;
+use super::switches::Switches;
 use super::variables::{CONFIG_VARIABLE, Variables};
 use crate::definition::{Definition, Shape};
 use crate::settings::DEFINITIONS;
@@ -18,6 +19,7 @@ const CONFIG_FLAG: &str = "config";
 pub struct Flags {
     config: Option<PathBuf>,
     values: BTreeMap<&'static str, Vec<String>>,
+    switches: Switches,
 }
 
 impl Flags {
@@ -59,7 +61,7 @@ impl Args for Flags {
                 "TOML file of settings, which variables and flags override [env: {CONFIG_VARIABLE}]"
             ));
         let all = std::iter::once(config).chain(DEFINITIONS.iter().map(flag));
-        command.args(all.map(|arg| arg.help_heading("Settings")))
+        command.args(all.map(|arg| arg.help_heading("Settings"))).args(Switches::args())
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -78,6 +80,7 @@ impl FromArgMatches for Flags {
         if let Ok(Some(path)) = matches.try_get_one::<PathBuf>(CONFIG_FLAG) {
             self.config = Some(path.clone());
         }
+        self.switches = Switches::from_matches(matches);
         for definition in DEFINITIONS {
             if let Ok(Some(values)) = matches.try_get_many::<String>(definition.key) {
                 self.values.insert(definition.key, values.cloned().collect());
@@ -112,7 +115,8 @@ impl Settings {
                 loader.apply(definition, flag_text(definition, values), origin);
             }
         }
-        let (settings, errors) = loader.finish();
+        let (mut settings, errors) = loader.finish();
+        flags.switches.apply(&mut settings);
         if errors.is_empty() { Ok(settings) } else { Err(Errors(errors)) }
     }
 }

@@ -89,6 +89,7 @@ impl Followed {
             let lane = requests.iter().find(|request| request.bytes != 0)?.engine(tracer)?.copies;
             let is_recorded = gate::is_open(gate::COPIES);
             let by = is_recorded.then(|| thread.submitter(host_clock::now()));
+            let mut context = thread.context();
             let mut submitting = lane.submit();
             let sequence = submitting.next_copy();
             match by {
@@ -97,7 +98,9 @@ impl Followed {
                     for transfer in
                         requests.iter().filter_map(|request| request.transfer(thread, tracer))
                     {
-                        submitting.records().push(submission.copy(&transfer, 0));
+                        submitting
+                            .records()
+                            .push_with(submission.copy(&transfer, 0), context.words());
                     }
                 }
                 None => tracer.buffers.count(Tally::Filtered, requests.len() as u64),
@@ -157,7 +160,8 @@ pub fn on_host(request: Request, call: impl FnOnce() -> u64) -> u64 {
         });
         let by = thread.submitter(start);
         let submission = Submission { by, lane, sequence: (status as u32).into() };
-        thread.push(submission.copy(&transfer, end.0.wrapping_sub(start.0)));
+        let record = submission.copy(&transfer, end.0.wrapping_sub(start.0));
+        thread.records.try_borrow_mut().ok()?.push_with(record, thread.context().words());
         Some(())
     });
     status

@@ -1,5 +1,6 @@
 //! The program's GPU queues. They are known by their doorbell, which all handles of one queue share.
 
+mod contexts;
 mod hooks;
 mod origins;
 mod packets;

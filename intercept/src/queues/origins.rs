@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 /// Few enough to stay in the cache. Reservations further ahead of the doorbell are rare.
-const NEAR: u64 = 256;
+pub const NEAR: u64 = 256;
 
 #[derive(Clone, Copy, Default)]
 pub struct Reservation {

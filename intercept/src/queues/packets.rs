@@ -2,13 +2,15 @@
 
 use super::origins::{HeldUp, Reservation};
 use super::queue::Queue;
+use crate::context::ContextWords;
 use crate::gate;
+use crate::hip::next_graph_position;
 use crate::thread::Thread;
 use crate::tracer::Tracer;
 use hsatrace_capture::Tally;
 use hsatrace_capture::clock::HostTicks;
 use hsatrace_capture::event::BarrierKind;
-use hsatrace_capture::record::{Completion, LaunchShape, Submission};
+use hsatrace_capture::record::{Completion, LaunchShape, Submission, graph_position};
 use hsatrace_collector::{Operation, Submitting, host_clock};
 use hsatrace_hsa::packet::{Header, Launch, Packet, PacketKind};
 use hsatrace_hsa::signal::Signal;
@@ -20,6 +22,7 @@ pub struct Memory {
     /// The one that the last packet belonged to.
     reservation: Reservation,
     pub held_up: HeldUp,
+    context: ContextWords,
     /// By slot: the packet's index and the program's signal that was swapped out of it.
     swapped: FxHashMap<u64, (u64, u64)>,
     /// A filled packet that has had no doorbell, and since when.
@@ -41,9 +44,10 @@ impl Batch<'_> {
     /// Call for each packet in order, before the hardware can see it.
     #[inline(always)]
     pub fn take(&mut self, packet: &Packet, header: Header, index: u64) {
-        let reservation = &mut self.queue.memory.get(self.submitting).reservation;
+        let Memory { reservation, context, .. } = self.queue.memory.get(self.submitting);
         if index >= reservation.end {
             *reservation = self.queue.origins.take(index).unwrap_or_default();
+            self.queue.contexts.take(index, context);
         }
         let barrier = match header.kind() {
             PacketKind::Dispatch | PacketKind::ClusterDispatch => {
@@ -91,11 +95,30 @@ impl Batch<'_> {
         let Some(kernel) = kernel else { return self.filtered(packet, index) };
         let shape = LaunchShape { grid, workgroup, lds_bytes, scratch_bytes };
         let record = self.submission(index).dispatch(id, kernel, &shape);
-        self.submitting.records().push(record);
+        if self.context().is_empty() {
+            self.submitting.records().push(record);
+        } else {
+            self.push_with_context(record);
+        }
         match packet.completion_signal() {
             0 => self.give_signal(packet, index),
             _ => self.follow_kernels_signal(packet, index),
         }
+    }
+
+    #[inline(always)]
+    fn context(&mut self) -> &mut [u64] {
+        self.queue.memory.get(self.submitting).context.words()
+    }
+
+    #[inline(never)]
+    fn push_with_context(&mut self, record: [u64; 9]) {
+        let mut context = ContextWords::default();
+        self.context().iter().for_each(|&word| context.put(word));
+        if let Some(position) = graph_position(context.words()) {
+            *position = next_graph_position(*position);
+        }
+        self.submitting.records().push_with(record, context.words());
     }
 
     #[inline(always)]
@@ -126,6 +149,8 @@ impl Batch<'_> {
     #[inline(never)]
     fn filtered(&mut self, packet: &Packet, index: u64) {
         self.tracer.buffers.count(Tally::Filtered, 1);
+        // It takes its position in a graph as it takes its number.
+        graph_position(self.context()).map(|position| next_graph_position(*position));
         if let Some(signal) = self.programs_signal(packet, index) {
             self.follow(packet, index, signal, Operation::Passive, false);
         }

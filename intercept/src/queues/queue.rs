@@ -1,5 +1,6 @@
 //! One hardware queue. These are reused and never freed, so that a stale reference to one is harmless.
 
+use super::contexts::Contexts;
 use super::origins::Origins;
 use super::packets::Memory;
 use crate::thread;
@@ -39,6 +40,7 @@ pub struct Queue {
     pub(super) proxy_watch: Mutex<u64>,
     pub(super) lane: &'static Lane,
     pub(super) origins: Origins,
+    pub(super) contexts: Contexts,
     pub(super) memory: LaneCell<Memory>,
 }
 
@@ -56,6 +58,7 @@ impl Queue {
             proxy_watch: Mutex::new(0),
             lane,
             origins: Origins::default(),
+            contexts: Contexts::default(),
             memory: LaneCell::new(lane, Memory::default()),
         }
     }
@@ -65,6 +68,7 @@ impl Queue {
         let mut submitting = self.lane.submit();
         *self.memory.get(&mut submitting) = Memory::default();
         self.origins.clear();
+        self.contexts.clear();
         self.reserved.store(write_index, Relaxed);
         self.published.store(write_index, Relaxed);
         self.rung.store(0, Relaxed);
@@ -112,6 +116,9 @@ impl Queue {
     #[inline(always)]
     pub(super) fn note_reservation(&self, first: u64, count: u64) {
         if let Some(thread) = thread::current() {
+            if thread.has_context() && count != 0 {
+                self.contexts.note(first, thread, self.published.load(Relaxed));
+            }
             self.origins.note(first, count, thread.caller(), self.published.load(Relaxed));
         }
     }

@@ -1,17 +1,19 @@
-//! API calls, on the tracks of the program's threads.
+//! API calls and markers, on the tracks of the program's threads.
 
 use super::events::{Events, Text, Track};
-use crate::calls::{CallText, OpenCall};
+use crate::calls::{CallText, OpenCall, OpenRange};
 use crate::source::Source;
 use crate::spelling;
 use crate::stacks::Stacks;
 use crate::stream::Sink;
 use crate::text::{Memo, Put, put};
 use hsatrace_capture::catalog::Catalog;
-use hsatrace_capture::event::{Call, Event, Span};
+use hsatrace_capture::event::{Call, Event, Marker, MarkerKind, Span};
+use hsatrace_hsa::api::Library;
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::io;
+use std::mem::take;
 
 pub struct CallEvents<'a> {
     catalog: &'a Catalog,
@@ -22,6 +24,7 @@ pub struct CallEvents<'a> {
     threads: BTreeSet<u32>,
     /// Each with its formatted [`Stack`].
     never_returned: Vec<(OpenCall, Vec<u8>)>,
+    never_closed: Vec<OpenRange>,
 }
 
 impl<'a> CallEvents<'a> {
@@ -34,14 +37,43 @@ impl<'a> CallEvents<'a> {
             track: Memo::default(),
             threads: BTreeSet::new(),
             never_returned: Vec::new(),
+            never_closed: Vec::new(),
         }
     }
 
-    /// Calls that never returned reach to the end of the trace, and say so in their names.
+    fn marker(&mut self, marker: &Marker, end_ns: u64, category: &str) {
+        let &Marker { kind, text, thread, correlation, start_ns, .. } = marker;
+        self.threads.insert(thread);
+        let track = Track { pid: self.catalog.process.pid, tid: thread };
+        let describe = |out: &mut Vec<u8>| {
+            put!(out, track, ",\"cat\":\"", category, "\",\"name\":", Text(text));
+            put!(out, ",\"args\":{\"kind\":\"", spelling::marker_kind(kind), "\"");
+            put!(out, ",\"corr_id\":", correlation, ",\"begin_ns\":", start_ns, "}}");
+        };
+        match kind {
+            MarkerKind::Nested => describe(self.events.open_slice(Span { start_ns, end_ns })),
+            // These need not nest, so they get tracks of their own.
+            MarkerKind::StartStop => {
+                describe(self.events.open_async("b", correlation, start_ns));
+                describe(self.events.open_async("e", correlation, end_ns));
+            }
+            _ => describe(self.events.open_instant(start_ns)),
+        }
+    }
+
+    /// Calls and ranges that never ended reach to the end of the trace, and say so in their names.
     pub fn finish(&mut self, work_end_ns: u64) -> io::Result<()> {
         let pid = self.catalog.process.pid;
         let starts = self.never_returned.iter().map(|(call, _)| call.start_ns);
+        let starts = starts.chain(self.never_closed.iter().map(|range| range.start_ns));
         let end_ns = starts.fold(work_end_ns.max(self.events.latest_ns), u64::max);
+        for OpenRange { kind, text, thread, correlation, start_ns } in take(&mut self.never_closed)
+        {
+            let text = &format!("{text} (never closed)");
+            let range =
+                Marker { kind, text, thread, correlation, depth: 0, start_ns, end_ns: None };
+            self.marker(&range, end_ns, "unfinished");
+        }
         for (call, stack) in &self.never_returned {
             let out = self.events.open_slice(Span { start_ns: call.start_ns, end_ns });
             put!(out, Track { pid, tid: call.thread }, ",\"cat\":\"unfinished\"");
@@ -61,7 +93,17 @@ impl<'a> CallEvents<'a> {
 
 impl Sink for CallEvents<'_> {
     fn event(&mut self, event: Event) -> io::Result<()> {
-        let Event::Call(call) = event else { return Ok(()) };
+        let call = match event {
+            Event::Call(call) => call,
+            Event::Marker(marker) => {
+                match marker.end_ns {
+                    Some(end_ns) => self.marker(marker, end_ns, "marker"),
+                    None => self.never_closed.push(marker.into()),
+                }
+                return self.events.flush_if_full();
+            }
+            _ => return Ok(()),
+        };
         let track = self.track.get(call.thread, |out| {
             self.threads.insert(call.thread);
             put!(out, Track { pid: self.catalog.process.pid, tid: call.thread });
@@ -74,7 +116,14 @@ impl Sink for CallEvents<'_> {
         };
         let text = self.text.render(
             call,
-            |out, call| put!(out, ",\"cat\":\"hsa_api\",\"name\":\"", call.function, "\""),
+            |out, call| {
+                let category = match call.library {
+                    Library::Hsa => "hsa_api",
+                    Library::Hip => "hip_api",
+                    Library::Rccl => "rccl_api",
+                };
+                put!(out, ",\"cat\":\"", category, "\",\"name\":\"", call.function, "\"");
+            },
             |out, call| {
                 put!(out, ",\"args\":{\"arguments\":", Text(call.arguments));
                 if !call.result.is_empty() {

@@ -45,6 +45,22 @@ impl Events {
         &mut self.text
     }
 
+    /// Starts one end of a slice that belongs to no thread, like [`Self::open_slice`].
+    pub fn open_async(&mut self, phase: &str, id: u64, ns: u64) -> &mut Vec<u8> {
+        let time = self.time(ns);
+        self.latest_ns = self.latest_ns.max(ns);
+        put!(
+            &mut self.text,
+            ",\n{\"ph\":\"",
+            phase,
+            "\",\"id2\":{\"local\":",
+            id,
+            "},\"ts\":",
+            time
+        );
+        &mut self.text
+    }
+
     pub fn metadata(&mut self, name: &str, pid: u32, tid: u32, args: Value) {
         let event = json!({"ph": "M", "name": name, "pid": pid, "tid": tid, "args": args});
         put!(&mut self.text, ",\n", event.to_string());

@@ -59,6 +59,7 @@ impl Exporter for Chrome<'_> {
     fn finish(&mut self, counts: &Counts) -> io::Result<Vec<PathBuf>> {
         let Source { capture, catalog, .. } = self.source;
         let process = &catalog.process;
+        self.work.finish();
         let work::Canvas { events, tracks, .. } = &mut self.work.canvas;
         self.calls.finish(events.latest_ns)?;
         tracks.describe(catalog, events);

@@ -4,15 +4,16 @@ use super::events::{Events, Track};
 use super::lanes::Lanes;
 use crate::spelling;
 use crate::text::put;
-use hsatrace_capture::catalog::{AgentId, Catalog, QueueId};
-use hsatrace_capture::event::{Direction, Span};
+use hsatrace_capture::catalog::{AgentId, Catalog, QueueId, StreamId};
+use hsatrace_capture::event::{Direction, Ranges, Span};
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use std::collections::BTreeSet;
 
 /// Above every id that Linux gives out.
 const FIRST_PID: u32 = 5_000_000;
-/// Thread ids for the rows of queues, for the other rows, and for lanes that fit neither range.
+/// Thread ids for the rows of streams, of queues, for the other rows, and for lanes that fit no range.
+const STREAM_TIDS: u32 = 4_200_000;
 const QUEUE_TIDS: u32 = 10_000_000;
 const OTHER_TIDS: u32 = 1_000_000_000;
 const SPARE_TIDS: u32 = 1_100_000_000;
@@ -20,6 +21,9 @@ const TIDS_PER_ROW: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Row {
+    /// The ranges at one depth, of a stream or of the work that has none.
+    Ranges(Option<StreamId>, u8),
+    Stream(StreamId),
     Kernels(QueueId),
     Barriers(QueueId),
     Copies(Direction),
@@ -32,7 +36,18 @@ impl Row {
     fn ordered_tid(self, agent: AgentId, lane: usize) -> Option<u32> {
         let of_queue = |queue: QueueId, row| (QUEUE_TIDS..OTHER_TIDS, 2 * u64::from(queue.0) + row);
         let of_agent = |row| (OTHER_TIDS..SPARE_TIDS, 10 * u64::from(agent.0) + row);
+        let of_stream = |stream, row| {
+            // Every GPU has a null stream of its own.
+            let place = match stream {
+                None => 2 * u64::from(agent.0 % 64),
+                Some(StreamId(0)) => 2 * u64::from(agent.0 % 64) + 1,
+                Some(StreamId(id)) => 128 + u64::from(id),
+            };
+            (STREAM_TIDS..QUEUE_TIDS, place * (Ranges::LIMIT as u64 + 1) + row)
+        };
         let (range, row) = match self {
+            Row::Ranges(stream, depth) => of_stream(stream, depth.into()),
+            Row::Stream(stream) => of_stream(Some(stream), Ranges::LIMIT as u64),
             Row::Kernels(queue) => of_queue(queue, 0),
             Row::Barriers(queue) => of_queue(queue, 1),
             Row::Copies(direction) => of_agent(direction as u64),
@@ -45,6 +60,13 @@ impl Row {
 
     fn name(self) -> String {
         match self {
+            Row::Ranges(None, 0) => "Ranges".into(),
+            Row::Ranges(None, depth) => format!("Ranges, depth {depth}"),
+            Row::Ranges(Some(stream), 0) => format!("Stream {} ranges", stream.0),
+            Row::Ranges(Some(stream), depth) => {
+                format!("Stream {} ranges, depth {depth}", stream.0)
+            }
+            Row::Stream(stream) => format!("Stream {}", stream.0),
             Row::Kernels(queue) => format!("Queue {}", queue.0),
             Row::Barriers(queue) => format!("Queue {} barriers", queue.0),
             Row::Copies(Direction::HostToHost) => "Copies host to host".into(),

@@ -2,18 +2,22 @@
 
 use super::events::{Events, Text, Track};
 use super::tracks::{Row, Tracks};
+use crate::projection::{Projected, Projection};
 use crate::source::{KernelText, Shape, Source, lds_block_bytes};
 use crate::spelling;
 use crate::stream::Sink;
-use crate::text::{Memo, Signals, put};
-use hsatrace_capture::catalog::{AgentId, KernelId};
-use hsatrace_capture::event::{Barrier, CopyKind, Dispatch, Event, MemoryCopy, Origin, Outcome};
+use crate::text::{Address, Memo, Put, Signals, put};
+use hsatrace_capture::catalog::{AgentId, Catalog, KernelId};
+use hsatrace_capture::event::{
+    Barrier, Context, CopyKind, Dispatch, Event, MemoryCopy, Origin, Outcome, Task,
+};
 use rustc_hash::FxHashMap;
 use std::io;
 
 pub struct WorkEvents<'a> {
     source: &'a Source<'a>,
     kernels: FxHashMap<KernelId, KernelText<(AgentId, Shape)>>,
+    projection: Projection,
     pub canvas: Canvas,
 }
 
@@ -29,7 +33,7 @@ impl<'a> WorkEvents<'a> {
     pub fn new(source: &'a Source, events: Events) -> Self {
         let (pid, tracks) = (source.catalog.process.pid, Tracks::default());
         let canvas = Canvas { events, tracks, pid, caller: Memo::default(), arrows: 0 };
-        Self { source, kernels: FxHashMap::default(), canvas }
+        Self { source, kernels: FxHashMap::default(), projection: Projection::default(), canvas }
     }
 
     fn dispatch(&mut self, dispatch: &Dispatch) {
@@ -67,9 +71,42 @@ impl<'a> WorkEvents<'a> {
             );
             put!(out, ",\"Scratch_Size\":", dispatch.scratch_bytes, ",\"dispatch_id\":");
         });
-        self.canvas.draw(agent, Row::Kernels(queue), "kernel_dispatch", origin, outcome, |out| {
-            put!(out, name, sizes, id);
+        let context = &dispatch.context;
+        let row = context.stream.map_or(Row::Kernels(queue), Row::Stream);
+        self.canvas.draw(agent, row, "kernel_dispatch", origin, outcome, |out| {
+            put!(out, name, sizes, id, ContextArguments(context, source.catalog));
+            if context.stream.is_some() {
+                put!(out, ",\"queue\":", queue.0);
+            }
         });
+        self.project(agent, context, outcome);
+    }
+
+    #[inline]
+    fn project(&mut self, agent: AgentId, context: &Context, outcome: Outcome) {
+        if let (Outcome::Timed(span), false) = (outcome, context.ranges.is_empty()) {
+            let complete = self.projection.add(agent, context, span);
+            self.draw_ranges(complete);
+        }
+    }
+
+    fn draw_ranges(&mut self, ranges: Vec<Projected>) {
+        let Canvas { events, tracks, .. } = &mut self.canvas;
+        for Projected { agent, stream, range, depth, span, work, .. } in ranges {
+            let out = events.open_slice(span);
+            put!(out, tracks.place(agent, Row::Ranges(stream, depth as u8), Some(span)));
+            put!(
+                out,
+                ",\"cat\":\"gpu_range\",\"name\":",
+                Text(self.source.catalog.name(range.name))
+            );
+            put!(out, ",\"args\":{\"range_id\":", range.id, ",\"kernels_and_copies\":", work, "}}");
+        }
+    }
+
+    pub fn finish(&mut self) {
+        let rest = self.projection.finish();
+        self.draw_ranges(rest);
     }
 
     fn barrier(&mut self, barrier: &Barrier) {
@@ -85,12 +122,44 @@ impl<'a> WorkEvents<'a> {
             CopyKind::Fill => (Row::Fills, "MEMORY_FILL"),
             _ => (Row::Copies(copy.direction), spelling::direction(copy.direction)),
         };
+        let (row, catalog) = (copy.context.stream.map_or(row, Row::Stream), self.source.catalog);
         self.canvas.draw(copy.agent, row, "memory_copy", copy.origin, copy.outcome, |out| {
             put!(out, ",\"name\":\"", name, "\",\"args\":{\"copy_bytes\":", copy.bytes);
             put!(out, ",\"src_agent\":\"Agent ", copy.source_agent.0);
             put!(out, "\",\"dst_agent\":\"Agent ", copy.destination_agent.0);
             put!(out, "\",\"method\":\"", spelling::copy_method(copy.kind), "\"");
+            put!(out, ContextArguments(&copy.context, catalog));
         });
+        self.project(copy.agent, &copy.context, copy.outcome);
+    }
+}
+
+/// Further members of `args`, if there is a context.
+struct ContextArguments<'a>(&'a Context, &'a Catalog);
+
+impl Put for ContextArguments<'_> {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        let Context { stream, task, ranges, .. } = self.0;
+        if let Some(stream) = stream {
+            put!(out, ",\"stream\":", stream.0);
+        }
+        if let Some(range) = ranges.last() {
+            put!(out, ",\"range\":", Text(self.1.name(range.name)), ",\"range_id\":", range.id);
+        }
+        if let Some((operation, bytes)) = spelling::operation(task) {
+            put!(out, ",\"operation\":\"", operation, "\",\"operation_bytes\":", bytes);
+        }
+        match task {
+            Task::Graph(node) => {
+                put!(out, ",\"graph_exec_id\":", node.graph.0, ",\"graph_launch\":", node.launch);
+                put!(out, ",\"graph_position\":", node.position);
+            }
+            Task::Collective(it) => {
+                put!(out, ",\"communicator\":", Address(it.communicator), ",\"rank\":", it.rank);
+            }
+            _ => {}
+        }
     }
 }
 

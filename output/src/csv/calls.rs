@@ -1,5 +1,6 @@
-//! `_hsa_api_trace.csv` and `_backtrace.csv`.
+//! The `_api_trace.csv` of each library, and `_backtrace.csv`.
 
+use super::markers::MarkerTable;
 use super::table::{Table, Text, Word, fields};
 use crate::calls::{CallText, OpenCall, function_name};
 use crate::source::Source;
@@ -16,8 +17,10 @@ const STACK_HEADER: &str =
 
 pub struct CallTable<'a> {
     source: &'a Source<'a>,
-    pub table: Table,
-    pub stacks: Table,
+    /// In the order of `Library`.
+    by_library: [Table; 3],
+    stacks: Table,
+    pub markers: MarkerTable,
     pub never_returned: Vec<OpenCall>,
     text: CallText,
     pid: u32,
@@ -28,11 +31,17 @@ impl<'a> CallTable<'a> {
         Self {
             source,
             stacks: Table::new(source.prefix.draft("_backtrace.csv"), STACK_HEADER),
-            table: Table::new(source.prefix.draft("_hsa_api_trace.csv"), HEADER),
+            by_library: ["_hsa_api_trace.csv", "_hip_api_trace.csv", "_rccl_api_trace.csv"]
+                .map(|suffix| Table::new(source.prefix.draft(suffix), HEADER)),
+            markers: MarkerTable::new(source),
             never_returned: Vec::new(),
             text: CallText::new(source.catalog),
             pid: source.catalog.process.pid,
         }
+    }
+
+    pub fn tables(&mut self) -> impl Iterator<Item = &mut Table> {
+        self.by_library.iter_mut().chain([&mut self.markers.table, &mut self.stacks])
     }
 
     #[cold]
@@ -51,7 +60,11 @@ impl<'a> CallTable<'a> {
 
 impl Sink for CallTable<'_> {
     fn event(&mut self, event: Event) -> io::Result<()> {
-        let Event::Call(call) = event else { return Ok(()) };
+        let call = match event {
+            Event::Call(call) => call,
+            Event::Marker(marker) => return self.markers.add(marker),
+            _ => return Ok(()),
+        };
         if !call.stack.is_empty() {
             self.add_stack(call)?;
         }
@@ -65,7 +78,7 @@ impl Sink for CallTable<'_> {
             // A result is a name or a number, and its minus sign starts no formula.
             |out, call| fields!(out, Word(call.result), Text(call.arguments)),
         );
-        self.table.row(|out| {
+        self.by_library[text.library as usize].row(|out| {
             put!(out, text.head);
             fields!(out, call.thread, call.correlation, call.start_ns, end_ns);
             put!(out, text.tail);

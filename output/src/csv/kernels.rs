@@ -1,5 +1,6 @@
 //! `_kernel_trace.csv`.
 
+use super::context::{ContextColumns, with_context_columns};
 use super::table::{AgentName, Flags, Table, Text, Word, fields};
 use crate::source::{KernelText, Shape, Source, lds_block_bytes};
 use crate::text::{Memo, put};
@@ -8,29 +9,39 @@ use hsatrace_capture::event::{Dispatch, Span};
 use rustc_hash::FxHashMap;
 use std::io;
 
-const HEADER: &str = "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,\
+const HEADER: &str = with_context_columns!(
+    "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch_Id,Kernel_Id,\
     Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp,LDS_Block_Size,Scratch_Size,\
     VGPR_Count,Accum_VGPR_Count,SGPR_Count,Workgroup_Size_X,Workgroup_Size_Y,Workgroup_Size_Z,\
-    Grid_Size_X,Grid_Size_Y,Grid_Size_Z,Group_Segment_Size,Submit_Timestamp,Flags";
+    Grid_Size_X,Grid_Size_Y,Grid_Size_Z,Group_Segment_Size,Submit_Timestamp,Flags"
+);
 
 pub struct KernelTable<'a> {
     source: &'a Source<'a>,
     pub table: Table,
-    origin: Memo<(AgentId, QueueId, u32)>,
+    origin: Memo<(AgentId, QueueId, u32, u32)>,
+    context: ContextColumns<'a>,
     kernels: FxHashMap<KernelId, KernelText<Shape>>,
 }
 
 impl<'a> KernelTable<'a> {
     pub fn new(source: &'a Source) -> Self {
         let table = Table::new(source.prefix.draft("_kernel_trace.csv"), HEADER);
-        Self { source, table, origin: Memo::default(), kernels: FxHashMap::default() }
+        Self {
+            source,
+            table,
+            origin: Memo::default(),
+            context: ContextColumns::new(source.catalog),
+            kernels: FxHashMap::default(),
+        }
     }
 
     pub fn add(&mut self, dispatch: &Dispatch, span: Span) -> io::Result<()> {
         let &Dispatch { id, kernel, agent, queue, origin, .. } = dispatch;
         let source = self.source;
-        let start = self.origin.get((agent, queue, origin.thread), |out| {
-            fields!(out, Word("KERNEL_DISPATCH"), AgentName(agent), queue.0, "0", origin.thread);
+        let stream = dispatch.context.stream.unwrap_or_default().0;
+        let start = self.origin.get((agent, queue, stream, origin.thread), |out| {
+            fields!(out, Word("KERNEL_DISPATCH"), AgentName(agent), queue.0, stream, origin.thread);
         });
         let (name, sizes) = self.kernels.entry(kernel).or_insert_with(|| {
             let mut name = Vec::new();
@@ -50,6 +61,7 @@ impl<'a> KernelTable<'a> {
             fields!(out, origin.correlation, span.start_ns, span.end_ns);
             put!(out, sizes);
             fields!(out, origin.submit_ns, Flags(span));
+            self.context.put(&dispatch.context, out);
         })
     }
 }

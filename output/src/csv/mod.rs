@@ -2,7 +2,9 @@
 
 mod calls;
 mod catalog;
+mod context;
 mod kernels;
+mod markers;
 mod table;
 mod unfinished;
 mod work;
@@ -36,10 +38,11 @@ impl Exporter for Csv<'_> {
         for call in &self.calls.never_returned {
             self.work.unfinished.call(call)?;
         }
+        for range in &self.calls.markers.never_closed {
+            self.work.unfinished.range(range)?;
+        }
         let mut files = Vec::new();
-        for table in
-            self.work.tables().into_iter().chain([&mut self.calls.table, &mut self.calls.stacks])
-        {
+        for table in self.work.tables().into_iter().chain(self.calls.tables()) {
             files.extend(table.publish()?);
         }
         files.extend(catalog::write(self.source)?.into_iter().flatten());

@@ -1,7 +1,7 @@
 //! `_unfinished.csv`: whatever has no times, kept apart so that sums over the other files hold.
 
 use super::table::{AgentName, Table, Text, Word, fields};
-use crate::calls::OpenCall;
+use crate::calls::{OpenCall, OpenRange};
 use crate::source::Source;
 use crate::spelling;
 use crate::text::Signals;
@@ -46,6 +46,14 @@ impl<'a> UnfinishedTable<'a> {
             submission(out, "MEMORY_COPY", copy.outcome, copy.origin);
             fields!(out, Word(spelling::direction(copy.direction)), AgentName(copy.agent));
             fields!(out, "", "", "", copy.bytes, Text(&addresses));
+        })
+    }
+
+    pub fn range(&mut self, range: &OpenRange) -> io::Result<()> {
+        self.table.row(|out| {
+            fields!(out, Word(spelling::marker_domain(range.kind)), Word(spelling::NEVER_CLOSED));
+            fields!(out, Word(""), range.thread, range.correlation, range.start_ns);
+            fields!(out, Text(&range.text), Word(""), "", "", "", "", Word(""));
         })
     }
 

@@ -1,5 +1,6 @@
 //! Sorts work and memory events into their tables.
 
+use super::context::{ContextColumns, with_context_columns};
 use super::kernels::KernelTable;
 use super::table::{AgentName, Flags, Table, Word, fields};
 use super::unfinished::UnfinishedTable;
@@ -12,9 +13,11 @@ use hsatrace_capture::event::{
 };
 use std::io;
 
-const COPY_HEADER: &str = "Kind,Direction,Stream_Id,Source_Agent_Id,Destination_Agent_Id,\
+const COPY_HEADER: &str = with_context_columns!(
+    "Kind,Direction,Stream_Id,Source_Agent_Id,Destination_Agent_Id,\
     Correlation_Id,Start_Timestamp,End_Timestamp,Bytes,Method,Agent_Id,Thread_Id,Source_Address,\
-    Destination_Address,Submit_Timestamp,Flags";
+    Destination_Address,Submit_Timestamp,Flags"
+);
 const BARRIER_HEADER: &str = "Kind,Agent_Id,Queue_Id,Thread_Id,Packet_Index,Correlation_Id,\
     Start_Timestamp,End_Timestamp,Submit_Timestamp,Completion_Signal,Dependency_Signals,Flags";
 const ALLOCATION_HEADER: &str = "Kind,Operation,Agent_Id,Allocation_Size,Address,Correlation_Id,\
@@ -25,6 +28,7 @@ const SCRATCH_HEADER: &str = "Kind,Operation,Agent_Id,Queue_Id,Thread_Id,Alloc_F
 pub struct WorkTables<'a> {
     kernels: KernelTable<'a>,
     copies: Table,
+    context: ContextColumns<'a>,
     barriers: Table,
     allocations: Table,
     scratch: Table,
@@ -37,6 +41,7 @@ impl<'a> WorkTables<'a> {
         Self {
             kernels: KernelTable::new(source),
             copies: table("_memory_copy_trace.csv", COPY_HEADER),
+            context: ContextColumns::new(source.catalog),
             barriers: table("_barrier_trace.csv", BARRIER_HEADER),
             allocations: table("_memory_allocation_trace.csv", ALLOCATION_HEADER),
             scratch: table("_scratch_memory_trace.csv", SCRATCH_HEADER),
@@ -45,18 +50,20 @@ impl<'a> WorkTables<'a> {
     }
 
     pub fn tables(&mut self) -> [&mut Table; 6] {
-        let Self { kernels, copies, barriers, allocations, scratch, unfinished } = self;
+        let Self { kernels, copies, barriers, allocations, scratch, unfinished, .. } = self;
         [&mut kernels.table, copies, barriers, allocations, scratch, &mut unfinished.table]
     }
 
     fn copy(&mut self, copy: &MemoryCopy, span: Span) -> io::Result<()> {
         self.copies.row(|out| {
-            fields!(out, Word("MEMORY_COPY"), Word(spelling::direction(copy.direction)), "0");
+            fields!(out, Word("MEMORY_COPY"), Word(spelling::direction(copy.direction)));
+            fields!(out, copy.context.stream.unwrap_or_default().0);
             fields!(out, AgentName(copy.source_agent), AgentName(copy.destination_agent));
             fields!(out, copy.origin.correlation, span.start_ns, span.end_ns, copy.bytes);
             fields!(out, Word(spelling::copy_method(copy.kind)), AgentName(copy.agent));
             fields!(out, copy.origin.thread, Address(copy.source), Address(copy.destination));
             fields!(out, copy.origin.submit_ns, Flags(span));
+            self.context.put(&copy.context, out);
         })
     }
 

@@ -6,24 +6,37 @@ use anyhow::Result;
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const TOOLS: &str = "HSA_TOOLS_LIB";
+const SANITIZER_OPTIONS: &str = "ASAN_OPTIONS";
 const PRELOAD: &str = "LD_PRELOAD";
 
 pub fn add_tracer(command: &mut Command) -> Result<&mut Command> {
-    let tools = with_tracer(&TRACER.find()?, &env::var_os(TOOLS).unwrap_or_default());
+    let tracer = TRACER.find()?;
+    // Without a preload only early markers, the SDK's roctx and RCCL go untraced, and a note says so.
+    if let Ok(path) = cache::preloadable(tracer.clone()) {
+        preload(command, &TRACER, path);
+    }
+    let tools = with_tracer(&tracer, &env::var_os(TOOLS).unwrap_or_default());
     // Without the second, the runtime skips these tools whenever rocprofiler-sdk has one, as in PyTorch.
     Ok(command.env(TOOLS, tools).env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1"))
 }
 
-/// It comes last, since a sanitizer's library must be first.
 pub fn add_simulator(command: &mut Command) -> Result<&mut Command> {
+    Ok(preload(command, &SIMULATOR, cache::preloadable(SIMULATOR.find()?)?))
+}
+
+/// It comes last, since a sanitizer's library must be first.
+fn preload<'a>(command: &'a mut Command, library: &Library, path: PathBuf) -> &'a mut Command {
     let mut libraries = preloaded();
-    libraries.retain(|path| !is_copy_of(&SIMULATOR, path));
-    libraries.push(cache::preloadable(SIMULATOR.find()?)?.into_os_string().into_vec());
-    Ok(command.env(PRELOAD, OsString::from_vec(libraries.join(&b':'))))
+    libraries.retain(|path| !is_copy_of(library, path));
+    libraries.push(path.into_os_string().into_vec());
+    // A program that links AddressSanitizer would refuse any preload. Ours leave its allocator alone.
+    let mut options = OsString::from("verify_asan_link_order=0:");
+    options.push(env::var_os(SANITIZER_OPTIONS).unwrap_or_default());
+    command.env(PRELOAD, OsString::from_vec(libraries.join(&b':'))).env(SANITIZER_OPTIONS, options)
 }
 
 /// Whether this process is under `hsatrace sim`.
