@@ -21,6 +21,13 @@ pub struct Scope {
     pub hides_hsa_calls: Cell<bool>,
 }
 
+impl Scope {
+    /// `None` outside any call; otherwise its stream, if it names one.
+    pub fn stream(&self) -> Option<Option<StreamId>> {
+        self.call.get().map(|call| call.stream)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Purpose {
     pub function: FunctionId,

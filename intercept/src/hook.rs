@@ -3,7 +3,7 @@
 //! Every hook is generic over its function's id, and takes and returns whole registers. Its caller
 //! vouches for the arguments as it would to the runtime: that is the invariant of each `unsafe` hook.
 
-use crate::{calls, code_objects, copies, exit, libraries, memory, queues, signals};
+use crate::{calls, code_objects, copies, exit, hip, libraries, memory, queues, signals};
 use hsatrace_config::Settings;
 use hsatrace_hsa::api::{FunctionId, function, id};
 use hsatrace_hsa::runtime::{Entries, RUNTIME, SUCCESS};
@@ -75,6 +75,7 @@ pub fn install(tables: &Tables, settings: &Settings) {
     let set = |id, entry| tables.slot(id).map(|slot| slot.store(entry, Release));
     let mut hooks = vec![queues::hooks(), signals::hooks(), copies::hooks(), code_objects::hooks()];
     hooks.extend([memory::hooks(settings.trace.memory), exit::hooks(), libraries::hooks()]);
+    hooks.extend(settings.trace.hip.then(hip::hooks));
     for (id, hook) in hooks.concat() {
         set(id, hook);
     }

@@ -158,6 +158,7 @@ impl Tracer {
             self.collector.shut_down();
             self.code_objects.unload_all(self.buffers);
             self.frees.note();
+            self.hip.completions.forget();
             self.agents.forget();
         }
     }

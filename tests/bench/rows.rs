@@ -53,6 +53,8 @@ pub const MAIN: &[Row] = &[
     row("HIP launch, kernels only", ("hip.hip launch #", 300_000), KERNELS, ELAPSED, "80"),
     row("HSA launch behind a barrier, on its thread", (LAUNCH, MILLION), KERNELS, ON_THREAD, "30"),
     row("HIP launch, default settings", ("hip.hip launch #", 300_000), "", ELAPSED, "190"),
+    row("HIP launch by hipLaunchKernel, default settings", ("hip.hip launch_directly #", 300_000), "", ELAPSED, "190"),
+    row("Marker range, on its thread", ("hip.hip range #", 4 * MILLION), "", ON_THREAD, "60"),
     row("CPU per dispatch, up to the CSV", (LAUNCH, MILLION), "trace=kernel format=csv", ALL_CPU, "560"),
     row("CPU per dispatch, capture alone", (LAUNCH, MILLION), KERNELS, ALL_CPU, "140"),
     row("Launch-and-wait round trip", ("hsa.cpp round_trip # 1", 200_000), KERNELS, ELAPSED, "320"),
@@ -87,6 +89,8 @@ pub const WIDE: &[Row] = &[
     row("Round trip, swapped signal", ("hsa.cpp round_trip # 2", 100_000), KERNELS, ELAPSED, ""),
     row("Round trip, default settings", ("hsa.cpp round_trip # 1", 200_000), "", ELAPSED, ""),
     row("Kernel of a 2,000-kernel graph", ("hip.hip graph # 2000", 400_000), KERNELS, ELAPSED, ""),
+    row("Kernel of a graph, default settings", ("hip.hip graph # 2000", 400_000), "", ELAPSED, ""),
+    row("HIP launch in a range of its own", ("hip.hip launch_in_ranges #", 300_000), "", ELAPSED, ""),
     row("Loading 500 MB with 50,000 kernels", ("hsa.cpp load #", 100), "", WHOLE_TIME, "2%"),
     Row { is_launched: true, ..row("Start and exit under `run`, CPU", ("hsa.cpp start_and_exit #", 1), "format=csv,chrome", WHOLE_CPU, "") },
 ];

@@ -101,6 +101,7 @@ impl Tool {
             .kernel_time(row.kernel_time)
             .sim(|options| (options.totals, options.pin) = (Some(TOTALS.into()), Some(1)))
             .env("CODE_OBJECT_library", compile::code_object("../cost/library"))
+            .env("ROCTX", Runtime::V7_2.lib_dir().join("libroctx64.so.4"))
             .timeout(std::time::Duration::from_secs(600));
         // Compiling comes before this, and the process is not reaped until `finish`.
         let running = self.apply(workload, row).spawn();

@@ -62,7 +62,7 @@ on_every_runtime! {
             for checkpoint in ["profiling", "stopped"] {
                 running.wait_for(checkpoint);
                 // The tracer looks at the callback before it answers.
-                hsatrace_tests::hsatrace(&[&"ctl", &"status", &running.output()]).assert_success();
+                hsatrace_tests::hsatrace(&[&"ctl", &running.output(), &"status"]).assert_success();
                 running.send("");
             }
             let run = running.finish().assert_success();
@@ -104,6 +104,12 @@ fn python_is_traced_however_it_finds_the_function() {
     assert!(
         calls_to(&run, "hipModuleGetFunction")[0].text("Arguments").ends_with("kname=\"alpha\"")
     );
+}
+
+#[test]
+fn hip_survives_the_end_of_graphs_and_streams_that_it_is_still_completing() {
+    let run = annotated(newest_runtime(), "short_lives").set("format", "none").run();
+    assert!(run.stderr.contains("12000 kernels"), "{}", run.stderr);
 }
 
 #[test]
@@ -150,7 +156,8 @@ fn filters_and_switches_choose_the_calls() {
         (&["--hip-trace", "--marker-trace"], [false, true, true, false]),
         (&["--marker-trace=no"], [true, true, false, true]),
     ] {
-        let trace = run(flags).trace();
+        let run = run(flags);
+        let trace = run.trace();
         assert_eq!(files.map(|file| !trace.csv(file).is_empty()), expected, "{flags:?}");
         let own = trace.kernels().into_iter().filter(|it| it.text("Kernel_Name") == "step()");
         own.for_each(|kernel| {

@@ -187,7 +187,8 @@ fn the_timeline_has_streams_and_projected_ranges() {
     }
     let run = annotated(runtime, "steps").run();
     let queries = [
-        "select thread_name, name, count(*) as count from thread_slice
+        "include perfetto module slices.with_context;
+         select thread_name, name, count(*) as count from thread_slice
          where category = 'kernel_dispatch' and name = 'step()' group by thread_name",
         "select count(*) as count from slice call join slice range on call.parent_id = range.id
          where call.name = 'hipGraphLaunch' and range.name like 'step %'",

@@ -189,6 +189,19 @@ SCENARIO(own_profiler) {
   OK(hipDeviceSynchronize());
 }
 
+// Graphs and streams are destroyed as soon as their work is done, while HIP is still completing it.
+SCENARIO(short_lives) {
+  on_threads(4, [](unsigned) {
+    for (int turn = 0; turn < 50; turn++) {
+      const Stream stream;
+      hipGraphExec_t graph = make_graph(stream, 1, 20);
+      for (int replay = 0; replay < 3; replay++) OK(hipGraphLaunch(graph, stream));
+      OK(hipStreamSynchronize(stream));
+      OK(hipGraphExecDestroy(graph));
+    }
+  });
+}
+
 // Loads $NEWER_HIP beside the real one.
 SCENARIO(two_hips) {
   open_library("NEWER_HIP");

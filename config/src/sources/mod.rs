@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 pub(crate) mod flags;
 mod handover;
+#[cfg(feature = "cli")]
 mod switches;
 mod toml_file;
 pub(crate) mod variables;

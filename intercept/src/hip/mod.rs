@@ -1,8 +1,10 @@
 //! HIP's calls, through its tracer callback. HIP makes it from inside each function, so it does not
 //! matter how the program found that function or in which scope HIP was loaded.
 
+mod completions;
 mod objects;
 
+pub use completions::hooks;
 pub use objects::{StreamCache, next_graph_position};
 
 use crate::context::{Purpose, Visit};
@@ -37,6 +39,7 @@ pub struct Hip {
     hides_hsa_calls: bool,
     pub streams: Streams,
     graphs: Graphs,
+    pub completions: completions::Completions,
 }
 
 impl Hip {
@@ -48,7 +51,13 @@ impl Hip {
                 Some(Plan { call, is_wanted, is_known: true.into() });
         }
         let hides_hsa_calls = settings.hides_hsa_calls_in_hip();
-        Self { plans, hides_hsa_calls, streams: Streams::default(), graphs: Graphs::default() }
+        Self {
+            plans,
+            hides_hsa_calls,
+            streams: Streams::default(),
+            graphs: Graphs::default(),
+            completions: Default::default(),
+        }
     }
 
     #[inline(always)]
@@ -122,6 +131,13 @@ unsafe extern "C" fn on_entry(operation: u32, frame: &mut Frame) {
         frame.spare = visit.into();
         if call.function.blocking && visit.is_recorded() {
             record(call, frame, None, us);
+        }
+        match (call.role, purpose.stream) {
+            (Role::DestroyStream, Some(stream @ StreamId(1..))) => {
+                tracer.hip.completions.wait_for_stream(stream)
+            }
+            (Role::DestroyGraph(_), _) => tracer.hip.completions.wait_for_those_due(),
+            _ => {}
         }
     });
 }

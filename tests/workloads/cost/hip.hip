@@ -1,4 +1,5 @@
 // What the cost benchmark times through HIP. The first argument is the number of launches.
+#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 
 #include "cost/measure.h"
@@ -18,14 +19,53 @@ static hipStream_t warm_stream() {
   return stream;
 }
 
-SCENARIO(launch) {
+// One HIP call for each launch, where `<<<...>>>` makes three.
+static void launch_directly(hipStream_t stream) {
+  float *values = nullptr, factor = 2;
+  void* parameters[] = {&values, &factor};
+  OK(hipLaunchKernel(reinterpret_cast<const void*>(scale), 64, 256, parameters, 0, stream));
+}
+
+// Times `step(stream)`, which launches this many kernels.
+template <class Step>
+static void time_steps(uint64_t kernels, Step step) {
   hipStream_t stream = warm_stream();
   Stopwatch watch;
   watch.time([&] {
-    launch(stream, number(0));
+    for (uint64_t left = number(0); left > 0; left--) step(stream);
     OK(hipStreamSynchronize(stream));
   });
-  watch.print(number(0), number(0) + 1);
+  watch.print(number(0), number(0) * kernels + 1);
+}
+
+// AMD's libroctx64, from the path in $ROCTX.
+struct Roctx {
+  void* library = dlopen(std::getenv("ROCTX"), RTLD_NOW);
+  int (*push)(const char*) = reinterpret_cast<int (*)(const char*)>(dlsym(library, "roctxRangePushA"));
+  int (*pop)() = reinterpret_cast<int (*)()>(dlsym(library, "roctxRangePop"));
+};
+
+SCENARIO(launch) {
+  time_steps(1, [](hipStream_t stream) { launch(stream, 1); });
+}
+
+SCENARIO(launch_directly) { time_steps(1, launch_directly); }
+
+SCENARIO(range) {
+  const Roctx roctx;
+  time_steps(0, [&](hipStream_t) {
+    roctx.push("attention layer");
+    roctx.pop();
+  });
+}
+
+SCENARIO(launch_in_ranges) {
+  const Roctx roctx;
+  time_steps(1, [&](hipStream_t stream) {
+    roctx.push("attention layer");
+    launch_directly(stream);
+    roctx.pop();
+  });
 }
 
 // COUNT KERNELS_IN_THE_GRAPH
