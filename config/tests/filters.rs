@@ -4,7 +4,7 @@ mod common;
 
 use common::*;
 use hsatrace_config::Settings;
-use hsatrace_hsa::api::FUNCTIONS;
+use hsatrace_hsa::api::{FUNCTIONS, function_named};
 
 const FILTER: &str = "--api-filter-file";
 const LIST: &str = "# noisy\nhsa_agent_get_info\nhsa_system_get_info # too\n";
@@ -77,6 +77,18 @@ fn roctracer_xml_includes() {
     assert_eq!(names("<trace name='HSA'><parameters list='hsa_init'/></trace>"), ["hsa_init"]);
     assert_eq!(names("<trace name='HSA'></trace>"), recorded(&Settings::default()));
     assert!(names("<trace name='GPU'/>\n#<trace name='HSA'/>").is_empty());
+
+    let of_hip = |xml| {
+        let settings = load_file(FILTER, xml).unwrap();
+        let is_recorded = |name| settings.records_function(function_named(name).unwrap());
+        ["hipMalloc", "hipFree"].map(is_recorded)
+    };
+    assert_eq!(of_hip(XML), [true, false]);
+    assert_eq!(of_hip("<trace name='HSA'/>"), [false, false]);
+    assert_eq!(
+        of_hip("<trace name='HSA'><parameters api='hsa_init'/></trace><trace name='HIP'/>"),
+        [true, true]
+    );
 }
 
 #[test]

@@ -19,6 +19,7 @@ const CHANGED: Pairs = &[
     ("api_exclude", "hsa_queue_destroy"),
     ("kernel_include", "gemm<float, 4>*,add"),
     ("kernel_exclude", "*fill*"),
+    ("range_include", "step *,decode"),
     ("kernel_names", "short"),
     ("communication_kernels", "nccl*,exchange"),
     ("max_api_calls", "1000"),

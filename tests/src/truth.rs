@@ -102,7 +102,13 @@ pub fn assert_nothing_unfinished(trace: &Trace) {
             call.text("Correlation_Id") == row.text("Correlation_Id")
                 && call.text("Result") == row.text("Error")
         });
-        assert!(refused, "unfinished: {row:?}");
+        // A HIP call stands for the HSA calls within it, so there the kernel is the evidence.
+        let redone = |kernel: &Row| {
+            kernel.text("Correlation_Id") == row.text("Correlation_Id")
+                && kernel.text("Operation") == "COPY"
+                && row.text("Error") == "HSA_STATUS_ERROR_INVALID_ARGUMENT"
+        };
+        assert!(refused || trace.kernels().iter().any(redone), "unfinished: {row:?}");
     }
 }
 

@@ -126,8 +126,8 @@ pub fn hooks() -> Hooks {
 /// HIP calls this as it starts, if something else has started the runtime before it.
 unsafe extern "C-unwind" fn start_again<const ID: u16>() -> u64 {
     guard(|| tracer().map(look_around));
-    // SAFETY: it has no arguments.
-    unsafe { forward(ID, []) }
+    // SAFETY: the function takes no argument, and ignores this one.
+    unsafe { forward(ID, [0]) }
 }
 
 /// A program can open ranges long before it uses a GPU.

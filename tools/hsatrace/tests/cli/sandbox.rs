@@ -20,9 +20,10 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new() -> Self {
         let libraries = TempDir::with_prefix("my libraries").unwrap();
-        for name in ["libtrace.so", "libhsatrace_sim.so"] {
-            File::create(libraries.path().join(name)).unwrap();
-        }
+        // It is preloaded, so it has to be a library. This one is empty.
+        std::fs::copy("/lib/x86_64-linux-gnu/libdl.so.2", libraries.path().join("libtrace.so"))
+            .unwrap();
+        File::create(libraries.path().join("libhsatrace_sim.so")).unwrap();
         Self { work: TempDir::new().unwrap(), libraries, home: TempDir::new().unwrap() }
     }
 
