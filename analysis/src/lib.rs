@@ -4,15 +4,18 @@
 //! are [`view`]s of that.
 
 mod coverage;
+pub mod diff;
 mod distribution;
 mod findings;
 mod host;
 mod idle;
 mod kernels;
+pub mod live;
 pub mod model;
 mod names;
 mod occupancy;
 mod process;
+pub mod query;
 mod ranks;
 mod sampler;
 mod steps;
@@ -86,7 +89,7 @@ pub fn analyse(paths: &[PathBuf], settings: &Settings, options: &Options) -> Res
     }
 }
 
-fn describe(process: Process, path: &Path) -> model::Process {
+pub(crate) fn describe(process: Process, path: &Path) -> model::Process {
     let Process { host, pid, rank, command, .. } = process;
     let label = rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"));
     model::Process { label, host, pid, rank, command, capture: path.to_string_lossy().into() }

@@ -11,7 +11,8 @@ use crate::totals::{Absorb, Totals};
 use crate::work::{self, Devices};
 use crate::{Error, Options, steps};
 use hsatrace_capture::Capture;
-use hsatrace_capture::catalog::{AgentId, NameId};
+use hsatrace_capture::catalog::{AgentId, Catalog, NameId};
+use hsatrace_capture::event::Counts;
 use hsatrace_config::Settings;
 use hsatrace_output::{names::with_deep_stack, summary};
 use std::collections::BTreeMap;
@@ -24,7 +25,6 @@ pub struct Scope<'a> {
     pub options: &'a Options,
     /// Those of the run.
     pub recorded: Settings,
-    /// Those of the run, but for what the user has now given.
     pub settings: Settings,
     /// What came earlier is left out.
     pub from_ns: u64,
@@ -37,13 +37,7 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn new(capture: &'a Capture, given: &Settings, options: &'a Options) -> Self {
         let recorded = Settings::from_stored(&capture.catalog().process.settings).0;
-        let mut settings = recorded.clone();
-        if !given.is_default("kernel_names") {
-            settings.kernel_names = given.kernel_names;
-        }
-        if !given.is_default("communication_kernels") {
-            settings.communication_kernels.clone_from(&given.communication_kernels);
-        }
+        let settings = settings_for(capture.catalog(), given);
         Self { capture, options, recorded, settings, from_ns: 0, delay_ns: 0, slices: 0 }
     }
 
@@ -60,6 +54,23 @@ impl<'a> Scope<'a> {
             Ok((host.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?, devices?))
         })
     }
+}
+
+/// Those of the run, but for what the user has now given.
+pub fn settings_for(catalog: &Catalog, given: &Settings) -> Settings {
+    let mut settings = Settings::from_stored(&catalog.process.settings).0;
+    if !given.is_default("kernel_names") {
+        settings.kernel_names = given.kernel_names;
+    }
+    if !given.is_default("communication_kernels") {
+        settings.communication_kernels.clone_from(&given.communication_kernels);
+    }
+    settings
+}
+
+/// Each with the capture's path.
+pub fn damage(capture: &Capture, counts: &Counts) -> impl Iterator<Item = String> {
+    summary::damage(capture, counts).map(|it| format!("{}: {it}", capture.path().display()))
 }
 
 /// A report while its processes are being added.
@@ -128,8 +139,7 @@ impl Draft {
         let counts = &devices.counts;
         self.report.counts.merge(counts);
         summary::notes(capture.catalog(), counts).into_iter().for_each(|note| self.note(note));
-        let damage = summary::damage(capture, counts);
-        self.report.errors.extend(damage.map(|it| format!("{}: {it}", capture.path().display())));
+        self.report.errors.extend(damage(capture, counts));
         if devices.unordered > 0 {
             let count = devices.unordered;
             self.note(format!(
@@ -191,7 +201,12 @@ impl Draft {
                 id => Some(
                     ranges
                         .entry(id)
-                        .or_insert_with(|| scope.capture.catalog().name(id).into())
+                        .or_insert_with(|| {
+                            String::from_iter(steps::without_numbers(
+                                scope.capture.catalog().name(id),
+                            ))
+                            .into()
+                        })
                         .clone(),
                 ),
             },

@@ -42,8 +42,9 @@ pub fn compare(all: &[Participant]) -> Option<Vec<Rank>> {
         let mut caused_ns = 0_u64;
         for (rank, ns) in ranks.iter_mut().zip(durations()) {
             rank.waited_ns = rank.waited_ns.saturating_add(ns - shortest_ns);
-            caused_ns += (ns - shortest_ns) / others.len() as u64;
+            caused_ns = caused_ns.saturating_add(ns - shortest_ns);
         }
+        caused_ns /= others.len() as u64;
         ranks[last].late += u64::from(caused_ns > 0);
         ranks[last].caused_ns = ranks[last].caused_ns.saturating_add(caused_ns);
         let in_place = places[last].entry(&all[last].collectives[nth].place).or_default();

@@ -20,6 +20,15 @@ const DEEPEST_STEP: usize = 2;
 const LEAST_STEPS: usize = 3;
 const STEP_WORDS: [&str; 3] = ["step", "iter", "batch"];
 
+/// `step #` for `step 12`.
+pub fn without_numbers(text: &str) -> impl Iterator<Item = char> {
+    let mut was_digit = false;
+    text.chars().filter_map(move |letter| {
+        let follows_digit = std::mem::replace(&mut was_digit, letter.is_ascii_digit());
+        if was_digit { (!follows_digit).then_some('#') } else { Some(letter) }
+    })
+}
+
 /// Ranges whose texts differ only in their numbers, or all those that the user's pattern matches.
 struct Families {
     pattern: Option<(String, WildMatch)>,
@@ -39,11 +48,7 @@ impl Families {
 
     fn of(&mut self, text: &str) -> Option<usize> {
         self.text.clear();
-        for letter in text.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }) {
-            if letter != '#' || !self.text.ends_with('#') {
-                self.text.push(letter);
-            }
-        }
+        self.text.extend(without_numbers(text));
         let name = match &self.pattern {
             Some((name, glob)) if glob.matches(text) || *name == self.text => name,
             Some(_) => return None,

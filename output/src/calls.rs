@@ -57,8 +57,7 @@ pub struct CallText {
 
 impl CallText {
     pub fn new(catalog: &Catalog) -> Self {
-        let describer = Describer { handles: Handles::new(catalog), text: Vec::new() };
-        Self { describer, latest: FxHashMap::default() }
+        Self { describer: Describer::new(catalog), latest: FxHashMap::default() }
     }
 
     /// `head` runs once for each function, and `tail` when its arguments or its result change.
@@ -105,13 +104,17 @@ fn library_of(id: u16) -> Library {
     api::function(FunctionId(id)).map_or(Library::Hsa, |function| function.domain.library())
 }
 
-struct Describer {
+pub struct Describer {
     handles: Handles,
     text: Vec<u8>,
 }
 
 impl Describer {
-    fn describe(&mut self, call: &Call) -> Description<'_> {
+    pub fn new(catalog: &Catalog) -> Self {
+        Self { handles: Handles::new(catalog), text: Vec::new() }
+    }
+
+    pub fn describe(&mut self, call: &Call) -> Description<'_> {
         let id = FunctionId(call.function);
         let domain = api::function(id).map(|it| it.domain).or(id.place().map(|place| place.0));
         let domain = domain.map_or("UNKNOWN_API", |domain| domain.rocprof_name());

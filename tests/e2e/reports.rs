@@ -161,3 +161,36 @@ fn each_gap_has_its_cause() {
     assert_eq!(filtered["gpus"][0]["idle"]["unknown_ns"], filtered["gpus"][0]["idle_ns"]);
     assert_eq!(filtered["gpus"][0]["idle"]["longest"][0]["cause"], "unknown");
 }
+
+#[test]
+fn top_shows_a_running_program_until_it_ends() {
+    let workload = Workload::new(newest_runtime(), "findings.cpp live").kernel_time("beta=never");
+    let mut running = workload.spawn();
+    running.wait_for("running");
+    let (pid, folder) = (running.pid().to_string(), running.output());
+    let screen = hsatrace(&[&"top", &pid, &"-n1", &"--interval=1h"]).assert_success().stdout;
+    let words = |ending: &str| {
+        let line = screen.lines().find(|line| line.ends_with(ending));
+        Vec::from_iter(line.unwrap_or_else(|| panic!("{screen}")).split_whitespace())
+    };
+    assert_eq!(words("alpha")[2..4], ["100.0%", "20"], "{screen}");
+    assert_eq!(
+        (words("beta")[1], words("beta").iter().nth_back(3)),
+        (&*pid, Some(&"1")),
+        "{screen}"
+    );
+
+    // Later screens skip what has ended, and still know what has not.
+    let screens = hsatrace(&[&"top", &folder, &"-n4", &"--interval=100ms"]).assert_success().stdout;
+    let last = screens.rsplit("1 process").next().unwrap();
+    assert!(last.contains("beta") && !last.contains("alpha"), "{screens}");
+
+    let mut top = hsatrace_tests::Running::start(std::time::Duration::from_secs(90), |_| {
+        let mut command = std::process::Command::new(&hsatrace_tests::build().cli);
+        command.args(["top", &pid, "--interval=50ms"]);
+        command
+    });
+    top.wait_for("1 process");
+    let _run = running.finish();
+    assert!(top.finish().assert_success().only_message().contains("the program has ended"));
+}

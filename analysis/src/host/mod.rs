@@ -75,7 +75,7 @@ pub fn read(scope: &Scope) -> io::Result<Host> {
         doorbells: catalog.queues.values().map(|queue| queue.doorbell).collect(),
         from_ns: scope.from_ns,
         has_hip: catalog.process.has_hip,
-        has_inner_calls: !scope.recorded.api_include.is_empty(),
+        has_inner_calls: !scope.recorded.hides_hsa_calls_in_hip(),
     };
     host.range_names.number(OTHER_RANGES);
     scope.capture.read_calls(|event| {

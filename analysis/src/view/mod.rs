@@ -1,6 +1,8 @@
 //! A report for people: the same tables on the terminal and in a page.
 
+pub mod diff;
+pub mod html;
 pub mod table;
-mod tables;
+pub(crate) mod tables;
 pub mod text;
 pub mod units;

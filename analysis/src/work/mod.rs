@@ -14,7 +14,7 @@ use crate::steps::StepWork;
 use crate::totals::Table;
 use barriers::Barriers;
 use hsatrace_capture::Select;
-use hsatrace_capture::catalog::{AgentId, AgentKind, KernelId, NameId, QueueId};
+use hsatrace_capture::catalog::{AgentId, AgentKind, NameId, QueueId};
 use hsatrace_capture::event::*;
 use kernels::Kernels;
 use order::Order;
@@ -61,8 +61,8 @@ pub struct Untimed {
     /// When the first was submitted. After that, a GPU that seems idle may not be.
     pub since_ns: Option<u64>,
     pub failed: BTreeMap<i64, u64>,
-    /// The first kernel that has not finished, by time of submission.
-    pub oldest_kernel: Option<(u64, KernelId)>,
+    /// The first kernel that has not finished: its time of submission and its name.
+    pub oldest_kernel: Option<(u64, u32)>,
     pub unfinished: u64,
     pub unfinished_since_ns: Option<u64>,
 }
@@ -197,7 +197,7 @@ impl Reading<'_> {
         let Dispatch { origin, context, outcome, agent, .. } = dispatch;
         let waits_on = self.barriers.before(dispatch);
         if *outcome == Outcome::Unfinished {
-            let this = (origin.submit_ns, dispatch.kernel);
+            let this = (origin.submit_ns, self.kernels.identify(dispatch.kernel).name);
             self.untimed.oldest_kernel = self.untimed.oldest_kernel.into_iter().chain([this]).min();
         }
         let Some(span) = self.span_of(*outcome, origin) else { return };

@@ -83,7 +83,6 @@ impl Analysing {
     }
 }
 
-#[derive(Default)]
 pub struct Selection {
     pub captures: Vec<PathBuf>,
     /// Files that may belong to the run and cannot be read.

@@ -1,5 +1,6 @@
 //! Finds captures, and tells the runs in a folder apart.
 
+use crate::analysing::Selection;
 use crate::report::Report;
 use anyhow::{Context, Result, bail};
 use hsatrace_capture::catalog::Process;
@@ -66,7 +67,7 @@ pub fn select(paths: &[PathBuf], settings: &Settings, report: &mut Report) -> Re
 }
 
 /// The part of `output` that is the same for every run.
-fn folder_of_runs(settings: &Settings) -> PathBuf {
+pub fn folder_of_runs(settings: &Settings) -> PathBuf {
     let mut job = Job::from_env();
     let one = settings.shared_folder(&job);
     job.run.push('2');
@@ -84,19 +85,45 @@ fn latest_run(folder: &Path, report: &mut Report) -> Result<Vec<PathBuf>> {
         report.errors.extend(unreadable.iter().map(ToString::to_string));
         return Ok(Vec::new());
     };
-    let (chosen, older): (Vec<_>, Vec<_>) =
-        readable.iter().partition(|(_, process)| process.run == latest.run);
-    let older: BTreeSet<_> = older.iter().map(|(_, process)| &process.run).collect();
+    let runs = readable.iter().map(|(_, process)| &process.run);
+    let older: BTreeSet<_> = runs.filter(|run| **run != latest.run).collect();
     if !older.is_empty() {
         let older = counted(older.len() as u64, "older run", "older runs");
         report.remark(format!("took the latest run, {}, and left out {older}", latest.run));
     }
+    let Selection { captures, errors } = run_among(&readable, &unreadable, &latest.run);
+    report.errors.extend(errors);
+    Ok(captures)
+}
+
+fn run_among(
+    readable: &[(PathBuf, Process)],
+    unreadable: &[hsatrace_capture::Error],
+    run: &str,
+) -> Selection {
+    let chosen = Vec::from_iter(readable.iter().filter(|(_, process)| process.run == run));
     // A file that does not tell its run may belong to this one if it lies with it or is as new.
     let start_ns = chosen.iter().map(|(_, process)| process.start_unix_ns).min().unwrap_or(0);
     let suspects = unreadable.iter().filter(|error| {
         chosen.iter().any(|(path, _)| path.parent() == error.path.parent())
             || is_written_since(&error.path, Duration::from_nanos(start_ns))
     });
-    report.errors.extend(suspects.map(ToString::to_string));
-    Ok(chosen.into_iter().map(|(path, _)| path.clone()).collect())
+    let errors = suspects.map(ToString::to_string).collect();
+    Selection { captures: chosen.into_iter().map(|(path, _)| path.clone()).collect(), errors }
+}
+
+/// The earlier first.
+pub fn last_two_runs(folder: Option<PathBuf>, settings: &Settings) -> Result<[Selection; 2]> {
+    let folder = folder.unwrap_or_else(|| folder_of_runs(settings));
+    let Found { readable, unreadable } = Found::under(&folder, usize::MAX);
+    let latest_but = |other: Option<&str>| {
+        let processes =
+            readable.iter().map(|(_, process)| process).filter(|it| Some(&*it.run) != other);
+        processes.max_by_key(|process| process.start_unix_ns).map(|process| &*process.run)
+    };
+    let after = latest_but(None);
+    let Some(runs) = latest_but(after).zip(after) else {
+        bail!("there are not two runs in {}; name two captures or folders", folder.display());
+    };
+    Ok([runs.0, runs.1].map(|run| run_among(&readable, &unreadable, run)))
 }

@@ -22,7 +22,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    debian::install(&[debian::ROCM, &["openmpi-bin"]].concat())?;
+    debian::install(&[debian::ROCM, &["chromium", "nodejs", "openmpi-bin"]].concat())?;
     let (profile, folder) = if options.release { ("release", "release") } else { ("dev", "debug") };
     let cargo = |verb| command(&format!("cargo {verb} --workspace --locked --profile {profile}"));
     // `cargo test` builds no shared library. With `--tests` both commands choose the same features.

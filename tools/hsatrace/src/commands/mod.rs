@@ -1,10 +1,13 @@
 //! The subcommands, one file each.
 
 mod ctl;
+mod diff;
 mod export;
+mod query;
 mod report;
 mod run;
 mod sim;
+mod top;
 
 use anyhow::Result;
 use std::process::ExitCode;
@@ -17,6 +20,12 @@ pub enum Command {
     Export(export::Export),
     /// Show where the time went, and what to do first
     Report(report::Report),
+    /// Show what got slower or faster between two runs
+    Diff(diff::Diff),
+    /// Run SQL over the kernels, copies, calls and markers of a run
+    Query(query::Query),
+    /// Watch what a running program does on its GPUs
+    Top(top::Top),
     /// Pause or resume the recording of a running program, dump it, or show its state
     Ctl(ctl::Ctl),
     /// Run a program on a simulated GPU
@@ -29,6 +38,9 @@ impl Command {
             Self::Run(command) => command.run(),
             Self::Export(command) => command.run(),
             Self::Report(command) => command.run(),
+            Self::Diff(command) => command.run(),
+            Self::Query(command) => command.run(),
+            Self::Top(command) => command.run(),
             Self::Ctl(command) => command.run(),
             Self::Sim(command) => command.run(),
         }

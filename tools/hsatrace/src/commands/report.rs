@@ -1,7 +1,8 @@
 //! `hsatrace report`.
 
 use crate::analysing::{self, Analysing, Selection};
-use anyhow::Result;
+use crate::say;
+use anyhow::{Context, Result, ensure};
 use hsatrace_analysis::view;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,6 +15,9 @@ pub struct Report {
     /// Print the whole report as JSON
     #[arg(long)]
     json: bool,
+    /// Also write the report as one page that works offline
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// The most rows of each table on the terminal
     #[arg(long, value_name = "N", default_value_t = 10)]
     rows: usize,
@@ -23,8 +27,22 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
+        // As when `--html` is taken for a switch, and PATH follows it.
+        if let Some(path) = &self.html {
+            let is_capture = path.extension().is_some_and(|ending| ending == "htr");
+            ensure!(
+                !is_capture && !path.is_dir(),
+                "--html takes the file to write, not {}",
+                path.display()
+            );
+        }
         let selection = Selection::of(&self.paths, &self.analysing.settings.load()?)?;
-        let report = self.analysing.report(selection, false)?;
+        let report = self.analysing.report(selection, self.html.is_some())?;
+        if let Some(path) = &self.html {
+            let cannot_write = || format!("cannot write {}", path.display());
+            std::fs::write(path, view::html::render(&report)).with_context(cannot_write)?;
+            say(format_args!("page: {}", path.display()));
+        }
         if self.json {
             analysing::print_json(&report)?;
         } else {

@@ -1,11 +1,16 @@
 //! The executable, with synthetic captures in place of the library's. One binary, so that it links once.
 
+mod diff;
 mod export;
 mod jobs;
+mod page;
 mod pretend;
+mod query;
+mod report;
 mod run;
 mod sandbox;
 mod sim;
 #[path = "../../../../output/tests/common/mod.rs"]
 mod synthetic;
+mod training;
 mod wrapper;

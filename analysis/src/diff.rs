@@ -1,0 +1,178 @@
+//! What changed between two runs, with noise told apart from change.
+
+use crate::model::{Report, Statistics};
+use crate::view::tables::{copy_label, kernel_label};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// A difference must be this many standard errors.
+const STANDARD_ERRORS: f64 = 3.0;
+/// Clocks and temperature move a whole run by about this much, which no count of calls averages out.
+const DRIFT: f64 = 0.02;
+/// A few calls say little about their spread, so it is taken to be at least this much of their mean.
+const FEW_CALLS: (u64, f64) = (5, 0.05);
+/// A kernel with less of the time cannot fail the gate alone.
+const GATED_SHARE: f64 = 0.01;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Slower,
+    Faster,
+    Appeared,
+    Vanished,
+    MoreCalls,
+    FewerCalls,
+    /// Within noise.
+    Same,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub name: String,
+    pub verdict: Verdict,
+    /// Of the time of one call: 0.05 is 5% slower.
+    pub change: Option<f64>,
+    /// The least change that would have counted.
+    pub noise: Option<f64>,
+    /// Of the total.
+    pub difference_ns: i64,
+    pub before: Option<Statistics>,
+    pub after: Option<Statistics>,
+}
+
+/// Each list begins with the largest difference.
+#[derive(Debug, Serialize)]
+pub struct Diff {
+    pub schema: u32,
+    pub runs: [String; 2],
+    pub notes: Vec<String>,
+    /// The sum over all kernels, as if it were one call.
+    pub kernel_time: Change,
+    pub steps: Vec<Change>,
+    pub kernels: Vec<Change>,
+    pub copies: Vec<Change>,
+    pub ranges: Vec<Change>,
+    pub calls: Vec<Change>,
+    /// What is above the gate, if there is one.
+    pub regressions: Vec<String>,
+}
+
+/// A typical duration and its standard error.
+#[derive(Clone, Copy)]
+struct Estimate(f64, f64);
+
+impl Estimate {
+    fn new(of: &Statistics, typical: f64, spread: f64) -> Self {
+        let count = (of.calls - of.inverted).max(1);
+        let least = if count < FEW_CALLS.0 { FEW_CALLS.1 * typical } else { 0.0 };
+        Self(typical, spread.max(least) / (count as f64).sqrt())
+    }
+
+    fn of_mean(of: &Statistics) -> Self {
+        Self::new(of, of.mean_ns, of.stddev_ns)
+    }
+
+    /// For a normal distribution, the median's error is that of a spread of 0.93 interquartile ranges.
+    fn of_median(of: &Statistics) -> Self {
+        Self::new(of, of.median_ns as f64, 0.93 * (of.p75_ns - of.p25_ns) as f64)
+    }
+
+    /// The relative change, and the noise.
+    fn to(self, after: Self) -> (f64, f64) {
+        let base = self.0.max(1.0);
+        ((after.0 - self.0) / base, DRIFT.max(STANDARD_ERRORS * self.1.hypot(after.1) / base))
+    }
+}
+
+impl Change {
+    fn new(name: String, before: Option<Statistics>, after: Option<Statistics>) -> Self {
+        let measured = before.zip(after).map(|(before, after)| {
+            // One slow first call can hide a change of the mean, but not of the median.
+            let [mean, median] =
+                [Estimate::of_mean, Estimate::of_median].map(|of| of(&before).to(of(&after)));
+            let is_clear = |(change, noise): (f64, f64)| change.abs() > noise;
+            if is_clear(median) && !is_clear(mean) { median } else { mean }
+        });
+        Self::judge(name, before, after, measured)
+    }
+
+    fn judge(
+        name: String,
+        before: Option<Statistics>,
+        after: Option<Statistics>,
+        measured: Option<(f64, f64)>,
+    ) -> Self {
+        let [was, is] = [before, after].map(Option::unwrap_or_default);
+        let verdict = match measured {
+            None if before.is_none() => Verdict::Appeared,
+            None => Verdict::Vanished,
+            Some((change, noise)) if change > noise => Verdict::Slower,
+            Some((change, noise)) if change < -noise => Verdict::Faster,
+            Some(_) if is.calls > was.calls => Verdict::MoreCalls,
+            Some(_) if is.calls < was.calls => Verdict::FewerCalls,
+            Some(_) => Verdict::Same,
+        };
+        let ((change, noise), difference_ns) =
+            (measured.unzip(), is.total_ns.wrapping_sub(was.total_ns) as i64);
+        Self { name, verdict, change, noise, difference_ns, before, after }
+    }
+}
+
+fn changes<'a, I: Iterator<Item = (String, Statistics)>>(
+    reports: [&'a Report; 2],
+    rows: impl Fn(&'a Report) -> I,
+) -> Vec<Change> {
+    let mut pairs = BTreeMap::<_, [_; 2]>::new();
+    for (side, report) in reports.into_iter().enumerate() {
+        rows(report).for_each(|(name, time)| pairs.entry(name).or_default()[side] = Some(time));
+    }
+    let mut all = Vec::from_iter(pairs.into_iter().map(|(name, [a, b])| Change::new(name, a, b)));
+    all.sort_by_key(|change| std::cmp::Reverse(change.difference_ns.unsigned_abs()));
+    all
+}
+
+fn kernel_time(reports: [&Report; 2]) -> Change {
+    let [(before, was), (after, is)] = reports.map(|report| {
+        let times = || report.kernels.iter().map(|row| &row.time);
+        let total_ns = times().fold(0, |sum, time| time.total_ns.saturating_add(sum));
+        let squares = times().map(|time| (Estimate::of_mean(time).1 * time.calls as f64).powi(2));
+        (Statistics::from_iter([total_ns]), Estimate(total_ns as f64, squares.sum::<f64>().sqrt()))
+    });
+    Change::judge("the total of all kernels".into(), Some(before), Some(after), Some(was.to(is)))
+}
+
+/// `gate` is the slowdown above which something is a regression, as in 0.05.
+pub fn compare(reports: [&Report; 2], gate: Option<f64>) -> Diff {
+    let notes = reports
+        .iter()
+        .zip(["before", "after"])
+        .flat_map(|(report, side)| report.notes.iter().map(move |note| format!("{side}: {note}")));
+    let mut diff = Diff {
+        schema: crate::model::SCHEMA,
+        runs: reports.map(|report| report.run.clone()),
+        notes: notes.collect(),
+        kernel_time: kernel_time(reports),
+        // A job goes at the pace of its slowest process.
+        steps: changes(reports, |report| {
+            let slowest = report.steps.iter().max_by_key(|steps| steps.time.median_ns);
+            slowest.into_iter().map(|steps| (steps.name.clone(), steps.time))
+        }),
+        kernels: changes(reports, |it| {
+            it.kernels.iter().map(|row| (kernel_label(&row.key), row.time))
+        }),
+        copies: changes(reports, |it| it.copies.iter().map(|row| (copy_label(row.key), row.time))),
+        ranges: changes(reports, |it| it.ranges.iter().map(|row| (row.name.to_string(), row.time))),
+        calls: changes(reports, |it| it.calls.iter().map(|row| (row.name.clone(), row.time))),
+        regressions: Vec::new(),
+    };
+    let total_ns = |change: &Change| change.after.map_or(0.0, |after| after.total_ns as f64);
+    let large =
+        diff.kernels.iter().filter(|it| total_ns(it) >= GATED_SHARE * total_ns(&diff.kernel_time));
+    let above = [&diff.kernel_time].into_iter().chain(&diff.steps).chain(large).filter(|it| {
+        it.verdict == Verdict::Slower
+            && it.change.zip(gate).is_some_and(|(change, gate)| change > gate)
+    });
+    diff.regressions = above.map(|change| change.name.clone()).collect();
+    diff
+}
