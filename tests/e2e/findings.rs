@@ -100,3 +100,22 @@ on_every_runtime! {
         }
     }
 }
+
+#[test]
+fn findings_in_a_hip_program() {
+    for (kind, kernel_time, evidence) in [
+        ("needless_sync", "*=100us", "hipStreamSynchronize"),
+        ("allocation_in_loop", "*=200us", "50 times"),
+        ("leaks", "*=3us", ": 1 signal."),
+    ] {
+        let of = |is_planted: u8| {
+            let workload =
+                Workload::new(newest_runtime(), &format!("findings.hip {kind} {is_planted}"));
+            findings(&workload.kernel_time(kernel_time).launched(&["-f", "none"]))
+        };
+        assert_eq!(of(0), [] as [Value; 0], "in the twin of {kind}");
+        let found = of(1);
+        assert!(found.len() == 1 && found[0]["kind"] == kind, "{found:#?}");
+        assert!(found[0]["evidence"].as_str().unwrap().contains(evidence), "{found:#?}");
+    }
+}

@@ -1,5 +1,6 @@
 //! The figures of `hsatrace report`, against an independent computation from the CSV files.
 
+use crate::markers::{annotated, own_kernels, stand_in};
 use hsatrace_tests::{Row, Run, Workload, hsatrace, newest_runtime};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -193,4 +194,24 @@ fn top_shows_a_running_program_until_it_ends() {
     top.wait_for("1 process");
     let _run = running.finish();
     assert!(top.finish().assert_success().only_message().contains("the program has ended"));
+}
+
+#[test]
+fn ranges_steps_and_collectives_of_a_hip_program() {
+    let run = annotated(newest_runtime(), "steps").run();
+    let found = report(&run.output(), &[]);
+    assert_statistics(&found["ranges"], &run.trace().csv("marker_api_trace"), "Function");
+    assert_eq!(
+        json!([found["steps"][0]["name"], found["steps"][0]["calls"]]),
+        json!(["step #", 60])
+    );
+    let in_steps: u64 =
+        found["steps"][0]["each"].as_array().unwrap().iter().map(|it| number(&it["gpu_ns"])).sum();
+    assert_eq!(in_steps, own_kernels(&run).iter().map(|row| row.end() - row.start()).sum::<u64>());
+
+    let workload = Workload::new(newest_runtime(), "annotated.hip collectives");
+    let run = stand_in(workload, newest_runtime(), "RCCL", "librccl").launched(&[]).run();
+    let found = report(&run.output(), &[]);
+    assert_eq!(found["gpus"][0]["communication_ns"], union(&own_kernels(&run)));
+    assert_eq!(found["findings"][0]["evidence"], "ncclSend returned ncclInvalidArgument (1 time).");
 }

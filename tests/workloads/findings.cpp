@@ -6,8 +6,7 @@
 static bool is_planted() { return number(0) == 1; }
 
 static void spin(uint64_t ns) {
-  for (uint64_t until = now_ns() + ns; now_ns() < until;) {
-  }
+  for (uint64_t until = now_ns() + ns; now_ns() < until;) {}
 }
 
 // The host prepares each launch for 60 us. In the twin, fewer and longer kernels hide that.
@@ -83,7 +82,9 @@ SCENARIO(leaks) {
     auto* queue = new Queue(hsa.gpus[0]);
     uint8_t* memory = hsa.allocate(hsa.gpus[0], 8192);
     if (is_planted() && round == 2) {
-      report("leaked", {{"first", first->handle.handle}, {"second", second->handle.handle}, {"queue", queue->handle->id}});
+      report(
+          "leaked",
+          {{"first", first->handle.handle}, {"second", second->handle.handle}, {"queue", queue->handle->id}});
       return;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): the leak is the point
     }
     on_threads(1, [&](unsigned) {
@@ -140,8 +141,10 @@ SCENARIO(mixture) {
   Session session;
   Queue other(session.gpu);
   Module shapes(session.gpu, "shapes");
-  const Kernel kernels[] = {session.alpha, session.beta, shapes.kernel("registers"), shapes.kernel("lds_3000")};
-  uint8_t *host = session.hsa.allocate(session.hsa.cpu, 1 << 20), *device = session.hsa.allocate(session.gpu, 1 << 20);
+  const Kernel kernels[] = {session.alpha, session.beta, shapes.kernel("registers"),
+                            shapes.kernel("lds_3000")};
+  uint8_t *host = session.hsa.allocate(session.hsa.cpu, 1 << 20),
+          *device = session.hsa.allocate(session.gpu, 1 << 20);
   for (unsigned launch = 0; launch < 600; launch++) {
     (launch % 3 ? session.queue : other).submit(kernels[launch % 4].launch(1 + launch / 300));
     if (launch % 50) continue;
