@@ -1,6 +1,7 @@
 use hsatrace_capture::catalog::*;
 use hsatrace_capture::event::*;
 use hsatrace_capture::{Builder, Capture, Class, Definition, Select, Stream, record};
+use rustix::fs::{FlockOperation, fcntl_lock};
 use std::path::Path;
 
 fn dispatch(n: u64) -> Dispatch {
@@ -68,6 +69,10 @@ fn a_live_capture_includes_its_buffers_and_is_not_sealed() {
     let path = folder.path().join("a_capture.htr");
     let builder = build(&path, 2500, 1000);
     hsatrace_capture::seal(&path).unwrap();
+    if let Ok(beside) = std::fs::File::open(path.with_added_extension("buffers")) {
+        let as_nfs_asks = fcntl_lock(beside, FlockOperation::NonBlockingLockShared);
+        assert_eq!(as_nfs_asks, Err(rustix::io::Errno::AGAIN));
+    }
     let (capture, found, _) = read(&path);
     assert!(found.into_iter().eq((0..2500).map(dispatch)));
     assert_eq!(capture.catalog().ending, Ending::Live);

@@ -10,6 +10,7 @@ use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, OFlags, StatFs, fallocate, fstatfs};
 use std::fs::{self, File, OpenOptions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -116,6 +117,7 @@ impl BufferFile {
         let length = HEADER_BYTES + bytes;
         let start = || {
             file.try_lock()?;
+            lock_for_nfs_clients(&file);
             let map = reserve_and_map(&file, 0, length)?;
             file.write_all_at(&token.to_le_bytes(), 0)?;
             Ok((file.metadata()?.ino(), Segment::new(map, true, place)))
@@ -247,6 +249,14 @@ impl Storage {
         self.is_detached = true;
         [self.node.take(), self.beside.take()].into_iter().flatten()
     }
+}
+
+/// If this machine exports the folder, a client's `flock` arrives here as a lock on a range of bytes.
+fn lock_for_nfs_clients(file: &File) {
+    let whole =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
+    // SAFETY: the request takes a pointer to this structure.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &whole) };
 }
 
 /// With the space reserved, a full disk cannot turn a store into SIGBUS.
