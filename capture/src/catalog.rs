@@ -1,5 +1,6 @@
 //! The things that events refer to. They are stored as JSON, so a field added later needs a default.
 
+use crate::standstill::Standstill;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -112,6 +113,8 @@ pub struct Queue {
     pub runtime_id: u64,
     pub doorbell: u64,
     pub slots: u32,
+    /// `hsa_queue_t::type`.
+    pub kind: u32,
     pub life: Lifetime,
 }
 
@@ -196,6 +199,8 @@ pub struct Catalog {
     pub modules: Vec<Module>,
     /// Sentences that belong in every summary, such as a limit that was reached.
     pub notes: Vec<String>,
+    /// The latest.
+    pub standstill: Option<Standstill>,
     pub ending: Ending,
 }
 

@@ -23,6 +23,7 @@ pub enum Command {
     Resume,
     Dump,
     Status,
+    Snapshot,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,8 @@ pub struct Reply {
     pub is_paused: bool,
     /// The name of the file that a dump made, beside the capture.
     pub dump: Option<String>,
+    /// The name of the file beside the capture that a snapshot is about to fill.
+    pub snapshot: Option<String>,
     /// For `Status`.
     pub progress: Option<Progress>,
     pub error: Option<String>,

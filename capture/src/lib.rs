@@ -13,6 +13,7 @@ pub mod control;
 pub mod event;
 mod format;
 mod read;
+pub mod standstill;
 mod write;
 
 pub use buffers::{Buffers, Class, Slot, Stream, Tally, prepare_to_write};

@@ -60,6 +60,10 @@ impl Harvest {
         self.in_flight.is_empty()
     }
 
+    pub fn in_flight(&self) -> impl Iterator<Item = &Pending> {
+        self.in_flight.iter()
+    }
+
     /// `swap` exchanges an empty list for the submitters'.
     #[inline]
     pub fn take_over(&mut self, swap: impl FnOnce(&mut Vec<Pending>)) {

@@ -124,6 +124,14 @@ impl Lane {
         self.harvester().collect(through);
     }
 
+    /// The oldest operations in flight: each one's sequence, and the program's signal or 0.
+    pub fn unfinished(&self, most: usize) -> Vec<(u64, u64)> {
+        if !self.busy.load(SeqCst) {
+            return Vec::new();
+        }
+        self.harvester().in_flight().take(most).map(|it| (it.sequence, it.original)).collect()
+    }
+
     /// Takes back an operation that the runtime refused with `status`.
     pub fn fail(&self, sequence: u64, status: u32) {
         self.harvester().cancel(sequence, status);

@@ -77,6 +77,9 @@ settings! {
     /// Stop writing when less than this is free on the disk. A bare number is MiB
     disk_reserve: u64 as Size = "256MiB";
 
+    /// Report, once and without touching it, a queue that makes no progress for this long
+    hang_timeout: Option<Duration> as OrOff<TimeSpan> = "5m";
+
     /// How queues are watched: by holding back the write index, or through ROCr's intercept queue
     queues: FrontEnd as OneOf<FrontEnd> = "shadow";
 }

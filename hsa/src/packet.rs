@@ -63,6 +63,11 @@ impl Header {
         }
     }
 
+    /// Whether it can start before the packets ahead of it have finished.
+    pub fn may_overlap(self) -> bool {
+        self.kind() != PacketKind::Invalid && self.0 & 1 << 8 == 0
+    }
+
     /// A slot after a `memset` reads as a vendor packet, though its producer is not done. So a header
     /// of 0 counts only with a format after it, and once its doorbell `was_rung`.
     #[inline]
@@ -110,6 +115,11 @@ impl Packet {
         }
         let (scratch_bytes, lds_bytes) = (segments as u32, (segments >> 32) as u32);
         Launch { grid, workgroup, scratch_bytes, lds_bytes, kernel_object: self.word(4) }
+    }
+
+    /// The address of a dispatch's arguments.
+    pub fn arguments(&self) -> u64 {
+        self.word(5)
     }
 
     /// For any kind of barrier. 0 is an empty place.

@@ -67,6 +67,11 @@ impl QueueHandle {
         self.public().id
     }
 
+    /// An `hsa_queue_type_t`.
+    pub fn kind(self) -> u32 {
+        self.public().kind
+    }
+
     pub fn takes_kernels(self) -> bool {
         self.public().features & FEATURE_KERNEL_DISPATCH != 0
     }

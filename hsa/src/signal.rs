@@ -27,6 +27,12 @@ const ALLOCATION_BYTES: u64 = 128;
 const MAGIC: u64 = 0x71FC_CA6A_3D5D_5276;
 const KIND_USER: i64 = 1;
 
+/// The value in a copy of a signal's first two words, unless they are no signal's.
+pub fn value_in(copy: &[u8]) -> Option<i64> {
+    let (&[kind, value], _) = copy.as_chunks().0.split_first_chunk()?;
+    (i64::from_le_bytes(kind) == KIND_USER).then_some(i64::from_le_bytes(value))
+}
+
 fn pool_mark() -> u64 {
     static OURS: u8 = 0;
     &raw const OURS as u64 ^ MAGIC

@@ -53,6 +53,10 @@ impl Agent {
         self.kind == AgentKind::Gpu
     }
 
+    pub fn described(&self) -> catalog::Agent {
+        self.described.lock().clone()
+    }
+
     pub fn handle(&self) -> u64 {
         self.handle.load(Relaxed)
     }
@@ -71,7 +75,7 @@ impl Default for Agents {
 }
 
 impl Agents {
-    fn all(&self) -> impl Iterator<Item = &Agent> {
+    pub fn all(&self) -> impl Iterator<Item = &Agent> {
         self.by_id.iter().map_while(|agent| agent.get().map(Box::as_ref))
     }
 

@@ -96,6 +96,15 @@ impl CodeObjects {
         found
     }
 
+    /// The kernel at `address`, launched or not, and where the host can read its code object.
+    pub fn look_up(&self, address: u64, tracer: &Tracer) -> Option<(Kernel, Range<u64>)> {
+        let mut state = self.state.lock();
+        let kernel = state.describe(address, tracer)?;
+        let (&load_base, loaded) = state.by_load_base.range(..=address).next_back()?;
+        let start = loaded.host_base.unwrap_or(load_base);
+        Some((kernel, start..start + loaded.described.load_size))
+    }
+
     fn forget_kernels(&self, state: &mut State, range: Range<u64>) {
         state.launched.extract_if(range, |_| true).for_each(|address| self.kernels.set(address, 0));
     }

@@ -12,6 +12,7 @@ mod context;
 mod copies;
 mod exit;
 mod failure;
+mod faults;
 mod gate;
 mod hip;
 mod hook;

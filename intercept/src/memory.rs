@@ -18,6 +18,8 @@ pub fn hooks(is_traced: bool) -> Hooks {
             allocate_in_pool: HSA_AMD_MEMORY_POOL_ALLOCATE;
             allocate_virtual: HSA_AMD_VMEM_HANDLE_CREATE;
             free: HSA_AMD_VMEM_HANDLE_RELEASE;
+            map: HSA_AMD_VMEM_MAP;
+            unmap: HSA_AMD_VMEM_UNMAP;
         });
     }
     hooks
@@ -51,7 +53,47 @@ unsafe fn allocate<const N: usize>(
         flags: flags as u32,
     };
     // SAFETY: the caller vouches for the arguments.
-    record(|| unsafe { forward(id, args) }, change)
+    let status = record(|| unsafe { forward(id, args) }, change);
+    if let Some(tracer) = tracer().filter(|_| is_success(status)) {
+        guard(|| {
+            let MemoryChange { address, bytes, agent, .. } = change(tracer);
+            // Virtual memory has an address only once it is mapped.
+            if operation == MemoryOperation::Allocate {
+                tracer.faults.ledger.add(address, bytes, agent);
+            }
+        });
+    }
+    status
+}
+
+fn free_in_ledger(address: u64, call: impl FnOnce() -> u64) -> u64 {
+    let ledger = tracer().map(|tracer| &tracer.faults.ledger);
+    let ledger = ledger.filter(|ledger| guard(|| ledger.free(address)) == Some(true));
+    let status = call();
+    if let Some(ledger) = ledger.filter(|_| !is_success(status)) {
+        guard(|| ledger.restore(address));
+    }
+    status
+}
+
+unsafe extern "C-unwind" fn map<const ID: u16>(
+    address: u64,
+    bytes: u64,
+    offset: u64,
+    handle: u64,
+    flags: u64,
+) -> u64 {
+    // SAFETY: the program vouches for its arguments.
+    let status = unsafe { forward(ID, [address, bytes, offset, handle, flags]) };
+    if let Some(tracer) = tracer().filter(|_| is_success(status)) {
+        guard(|| tracer.faults.ledger.add(address, bytes, None));
+    }
+    status
+}
+
+unsafe extern "C-unwind" fn unmap<const ID: u16>(address: u64, bytes: u64) -> u64 {
+    // SAFETY: the program vouches for its arguments.
+    free_in_ledger(address, || unsafe { forward(ID, [address, bytes]) })
 }
 
 unsafe extern "C-unwind" fn allocate_in_region<const ID: u16>(
@@ -99,5 +141,5 @@ unsafe extern "C-unwind" fn free<const ID: u16>(address: u64) -> u64 {
         flags: 0,
     };
     // SAFETY: the program vouches for its arguments.
-    record(|| unsafe { forward(ID, [address]) }, change)
+    free_in_ledger(address, || record(|| unsafe { forward(ID, [address]) }, change))
 }

@@ -5,6 +5,7 @@ use crate::calls::Care;
 use crate::code_objects::CodeObjects;
 use crate::copies::Frees;
 use crate::failure::say;
+use crate::faults::{self, Faults};
 use crate::gate::Schedule;
 use crate::hip::Hip;
 use crate::markers::{Markers, early};
@@ -57,6 +58,7 @@ pub struct Tracer {
     pub queues: Queues,
     pub code_objects: CodeObjects,
     pub frees: Frees,
+    pub faults: Faults,
     pub care: Care,
     pub modules: Modules,
     pub hip: Hip,
@@ -81,6 +83,7 @@ impl Tracer {
     fn open(settings: Settings, job: Job) -> Result<&'static Self, String> {
         let launcher = std::env::var(LAUNCHER_VARIABLE).ok().filter(|id| !id.is_empty());
         let process = describe_process(&settings, job.clone(), launcher.clone());
+        let faults = Faults::new(process.clone());
         let (opening, buffers) = Opening::begin(settings.clone(), job, process)?;
         host_clock::choose();
         let tracer: &'static Self = Box::leak(Box::new(Self {
@@ -94,6 +97,7 @@ impl Tracer {
             queues: Queues::default(),
             code_objects: CodeObjects::default(),
             frees: Frees::default(),
+            faults,
             care: Care::new(&settings),
             modules: Modules::default(),
             hip: Hip::new(&settings),
@@ -131,6 +135,7 @@ impl Tracer {
         self.queues.choose_front_end(self.settings.queues);
         copies::enable_timing(&self.settings);
         self.collector.host_clock.establish();
+        faults::listen();
         hook::install(tables, &self.settings);
         if self.settings.trace.memory {
             scratch::install(tables);
@@ -158,6 +163,7 @@ impl Tracer {
             self.collector.shut_down();
             self.code_objects.unload_all(self.buffers);
             self.frees.note();
+            self.faults.ledger.clear();
             self.hip.completions.forget();
             self.agents.forget();
         }

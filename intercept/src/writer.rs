@@ -1,17 +1,19 @@
 //! The writer's thread. Everything that can wait for the disk happens on it.
 
 use crate::failure::{guard, say, say_here};
-use crate::gate;
 use crate::opening::{Opened, Opening};
 use crate::tracer::Tracer;
+use crate::{faults, gate};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use hsatrace_capture::control::{Command, Listener, Reply};
 use hsatrace_capture::{Definition, Writer};
 use hsatrace_config::CAPTURE_SUFFIX;
 use hsatrace_output::summary::export_command;
 use once_cell::sync::OnceCell;
-use std::fs::File;
+use parking_lot::Mutex;
+use std::fs::{File, OpenOptions};
 use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::thread::JoinHandleExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -29,8 +31,13 @@ const EXPORT_STALL: Duration = Duration::from_secs(3);
 /// A thread that waits for a disk computes less than this meanwhile.
 const BUSY: Duration = Duration::from_millis(2);
 
+/// The name of the dump, if one was wanted.
+type Saved = io::Result<Option<String>>;
+
 #[derive(Default)]
 pub struct WriterThread {
+    /// Asks for a flush, and for a dump if true.
+    errand: Mutex<Option<(bool, Sender<Saved>)>>,
     is_closing: AtomicBool,
     capture: OnceCell<PathBuf>,
     /// The channel gets a message when the capture is closed, and hangs up when the exports are done too.
@@ -59,6 +66,14 @@ impl WriterThread {
     /// `None` while the disk has not yet let it be created.
     pub fn capture(&self) -> Option<&Path> {
         self.capture.get().map(PathBuf::as_path)
+    }
+
+    /// Waits until all records so far are in the capture, and in a dump if that is wanted.
+    pub fn save(&self, tracer: &Tracer, wants_dump: bool, limit: Duration) -> Option<Saved> {
+        let (done, outcome) = crossbeam_channel::bounded(1);
+        *self.errand.lock() = Some((wants_dump, done));
+        tracer.buffers.wake_writer();
+        outcome.recv_timeout(if self.is_closing.load(SeqCst) { STALL } else { limit }).ok()
     }
 
     /// Ends the capture and waits for the exports, unless the disk is stalled.
@@ -103,7 +118,11 @@ fn cpu_time(thread: &JoinHandle<()>) -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Listener>) -> Writer {
+fn write_until_exit(
+    tracer: &'static Tracer,
+    mut writer: Writer,
+    mut listener: Option<Listener>,
+) -> Writer {
     let started = Instant::now();
     let (mut chores_at, mut sample_at) = (started + CHORE_PERIOD, started + FIRST_SAMPLE_AFTER);
     let (mut poll_at, mut served_at) = (chores_at, None);
@@ -119,7 +138,10 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Li
         if are_chores_due {
             chores_at = now + CHORE_PERIOD;
             // Once the tracer is abandoned, queues vanish without notice.
-            crate::tracer::tracer().inspect(|tracer| tracer.queues.audit(tracer));
+            if let Some(tracer) = crate::tracer::tracer() {
+                tracer.queues.audit(tracer);
+                tracer.faults.watchdog.look(tracer);
+            }
             // While the runtime is up, its own threads keep the process alive.
             if !tracer.is_attached() {
                 crate::exit::exit_if_only_our_threads_are_left();
@@ -133,6 +155,11 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Li
         }
         if are_chores_due || has_backlog {
             writer.flush();
+        }
+        let errand = tracer.writer.errand.lock().take();
+        if let Some((wants_dump, done)) = errand {
+            writer.flush();
+            let _ = done.send(wants_dump.then(|| dump(&mut writer)).transpose());
         }
         if are_chores_due || now >= poll_at {
             let serve = |listener: &mut Listener| {
@@ -149,7 +176,7 @@ fn write_until_exit(tracer: &Tracer, mut writer: Writer, mut listener: Option<Li
     }
 }
 
-fn carry_out(command: Command, tracer: &Tracer, writer: &mut Writer) -> Reply {
+fn carry_out(command: Command, tracer: &'static Tracer, writer: &mut Writer) -> Reply {
     let mut reply = Reply::default();
     match command {
         Command::Pause => tracer.schedule.set_paused(true),
@@ -162,6 +189,10 @@ fn carry_out(command: Command, tracer: &Tracer, writer: &mut Writer) -> Reply {
             reply.progress = Some(writer.progress());
             reply.error = writer.failure().map(|cause| format!("records were lost: {cause}"))
         }
+        Command::Snapshot => match faults::begin_snapshot(tracer, writer.path()) {
+            Ok(path) => reply.snapshot = Some(file_name(&path)),
+            Err(cause) => reply.error = Some(format!("cannot write the snapshot: {cause}")),
+        },
         Command::Dump => {
             tracer.catch_up();
             match dump(writer) {
@@ -173,24 +204,34 @@ fn carry_out(command: Command, tracer: &Tracer, writer: &mut Writer) -> Reply {
     Reply { is_paused: gate::is_paused(), ..reply }
 }
 
-fn dump(writer: &mut Writer) -> io::Result<String> {
-    let own_name = writer.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Creates `<name>_<ending>` beside the capture, with the first number from 1 whose ending is free.
+pub fn create_beside(
+    capture: &Path,
+    mode: u32,
+    ending: impl Fn(u32) -> String,
+) -> io::Result<(File, PathBuf)> {
+    let own_name = file_name(capture);
     let prefix = own_name.strip_suffix(CAPTURE_SUFFIX).unwrap_or(&own_name);
     let mut number = 0;
     loop {
         number += 1;
-        let name = format!("{prefix}_dump{number}.htr");
-        let path = writer.path().with_file_name(&name);
-        match File::create_new(&path) {
+        let path = capture.with_file_name(format!("{prefix}_{}", ending(number)));
+        match OpenOptions::new().write(true).create_new(true).mode(mode).open(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
-            file => {
-                return writer
-                    .dump(file?, path.clone())
-                    .map(|()| name)
-                    .inspect_err(|_| _ = std::fs::remove_file(path));
-            }
+            // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
+            file => return Ok((file?.try_clone()?, path)),
         }
     }
+}
+
+fn dump(writer: &mut Writer) -> io::Result<String> {
+    let (file, path) = create_beside(writer.path(), 0o666, |number| format!("dump{number}.htr"))?;
+    writer.dump(file, path.clone()).inspect_err(|_| _ = std::fs::remove_file(&path))?;
+    Ok(file_name(&path))
 }
 
 fn close(tracer: &Tracer, writer: Writer, closed: &Sender<()>) {

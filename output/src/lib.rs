@@ -15,6 +15,7 @@ mod stacks;
 mod stream;
 pub mod summary;
 mod text;
+pub mod units;
 
 #[cfg(feature = "at-exit")]
 pub use at_exit::export_at_exit;

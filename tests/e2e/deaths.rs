@@ -17,7 +17,7 @@ fn survives(runtime: Runtime, how: &str, beta: &str) -> Run {
     let (untraced, run) = (workload.clone().untraced().spawn().finish(), workload.spawn().finish());
     assert_ne!(run.status.code(), Some(99), "a check of the workload failed");
     assert_eq!(run.status, untraced.status, "{how}");
-    if run.messages().is_empty() {
+    if run.messages().iter().all(|message| message.contains("memory fault")) {
         assert_eq!(export_csv(&run.output()).count("lost"), 0);
     }
     assert_eq!(run.trace().kernels().len(), 1500, "{how}");

@@ -5,4 +5,4 @@ pub mod html;
 pub mod table;
 pub(crate) mod tables;
 pub mod text;
-pub mod units;
+pub use hsatrace_output::units;

@@ -79,7 +79,7 @@ impl Context {
 
     /// `latest` are the ranges of the lane's previous work, which this mostly shares.
     #[inline]
-    pub(crate) fn from_words(words: &[u64], latest: &mut Ranges) -> Self {
+    pub fn from_words(words: &[u64], latest: &mut Ranges) -> Self {
         let Some((&first, rest)) = words.split_first() else { return Self::default() };
         let (task, ranges) = match ((first >> 16) as u16, rest) {
             (COPY, &[bytes, ref ranges @ ..]) => (Task::Copy { bytes }, ranges),

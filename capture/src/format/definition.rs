@@ -6,6 +6,7 @@ use crate::catalog::{
     Agent, Catalog, CodeObject, Ending, Kernel, Lifetime, Module, NameId, Process, Queue, Thread,
 };
 use crate::clock::{ClockId, Sample};
+use crate::standstill::Standstill;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -43,6 +44,7 @@ pub enum Definition {
     Module(Module),
     Name(NameId, String),
     Note(String),
+    Standstill(Standstill),
     Clock(ClockId, Sample),
     Omitted(Omitted),
     /// How many kernels and copies have left the flight recorder's window.
@@ -122,6 +124,7 @@ impl Definitions {
             Definition::Clock(clock, sample) => {
                 _ = self.samples.entry(clock).or_default().insert(sample)
             }
+            Definition::Standstill(state) => catalog.standstill = Some(state),
             Definition::Omitted(omitted) => self.omitted = omitted,
             Definition::Aged(work) => self.aged = work,
             Definition::Part { checksum, offset, text } => self.add_part(checksum, offset, &text),
@@ -158,6 +161,7 @@ impl Definitions {
             names,
             modules,
             notes,
+            standstill,
             ..
         } = self.catalog;
 
@@ -165,6 +169,7 @@ impl Definitions {
         lasting.extend(agents.into_values().map(Definition::Agent));
         lasting.extend(names.into_iter().map(|(id, text)| Definition::Name(id, text)));
         lasting.extend(notes.into_iter().map(Definition::Note));
+        lasting.extend(standstill.map(Definition::Standstill));
         // Their rest is still in the buffers. These are short enough not to be split again.
         for (&checksum, line) in &self.parts {
             lasting.extend(Definition::parts(checksum, line, MAX_LINE_BYTES / 4));

@@ -177,6 +177,14 @@ impl Capture {
         &self.problems
     }
 
+    /// Leaves all but about this many bytes of the newest records out of every later read. Returns
+    /// whether there were more.
+    pub fn keep_newest(&mut self, bytes: u64) -> bool {
+        let blocks = &mut self.index.blocks;
+        let start = blocks.last().map_or(0, |last| last.payload_at.saturating_sub(bytes));
+        blocks.drain(..blocks.partition_point(|block| block.payload_at < start)).count() > 0
+    }
+
     /// How many events there are, by the block headers.
     pub fn record_count(&self) -> u64 {
         self.index

@@ -51,6 +51,25 @@ impl Function {
         Some(u64::from_le_bytes(bytes.try_into().ok()?))
     }
 
+    /// The signals among recorded arguments, alone or in arrays.
+    pub fn signals(&self, words: &[u64]) -> Vec<u64> {
+        const SIGNAL: HandleKind = HandleKind::Signal;
+        let (args, copies) = words.split_at(self.params.len().min(words.len()));
+        let mut signals = Vec::new();
+        for (index, (param, &word)) in self.params.iter().zip(args).enumerate() {
+            match (param.scalar, param.target) {
+                (Scalar::Handle(SIGNAL), _) => signals.push(word),
+                (_, Some((Target::Counted(_, Shape::Scalar(Scalar::Handle(SIGNAL))), _))) => {
+                    let (bytes, _) = copy::find(copies, index).unwrap_or_default();
+                    signals.extend(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+                }
+                _ => {}
+            }
+        }
+        signals.retain(|&signal| signal != 0);
+        signals
+    }
+
     /// Appends the result, or nothing if the function has none.
     pub fn format_result(&self, result: u64, out: &mut Vec<u8>) {
         if let Returns::Status(scalar) | Returns::Value(scalar) = self.returns {

@@ -5,6 +5,7 @@ use super::proxy::HSA_AMD_QUEUE_CREATE;
 use super::queue::{Mode, Queue};
 use crate::agents::Agent;
 use crate::failure::guard;
+use crate::faults::wrap_queue_callback;
 use crate::hook::{Hooks, forward, hooks, is_success};
 use crate::tracer::{Tracer, tracer};
 use hsatrace_hsa::api::id::HSA_AMD_QUEUE_INTERCEPT_CREATE;
@@ -35,10 +36,11 @@ unsafe extern "C-unwind" fn create<const ID: u16>(
     lds: u64,
     place: u64,
 ) -> u64 {
-    let args = [agent, slots, kind, on_error, data, scratch, lds, place];
+    let mut args = [agent, slots, kind, on_error, data, scratch, lds, place];
     // SAFETY: the program vouches for its arguments, and on success `place` holds a queue.
     unsafe {
         let Some((tracer, agent)) = gpu(agent) else { return forward(ID, args) };
+        args[3] = wrap_queue_callback(on_error);
         let intercept = HSA_AMD_QUEUE_INTERCEPT_CREATE.0;
         // The runtime shares one cooperative queue, which the end of a proxy would delete.
         let wants_proxy =
@@ -63,16 +65,22 @@ unsafe extern "C-unwind" fn create_several<const ID: u16>(
     count: u64,
 ) -> u64 {
     const VERSION: u16 = 1;
+    const CALLBACK_WORD: usize = 2;
     const QUEUE_WORD: usize = 4;
     // SAFETY: the program vouches for its arguments. For a valid agent the runtime has set or
     // cleared the queue of each descriptor. Another version may have another size, and its queues
     // are adopted later.
     unsafe {
-        let status = forward(ID, [agent, list, count]);
-        let Some((tracer, agent)) = gpu(agent) else { return status };
+        let args = [agent, list, count];
+        let Some((tracer, agent)) = gpu(agent) else { return forward(ID, args) };
         let descriptors = (0..count as u32).map(|index| list + 96 * u64::from(index));
-        for descriptor in descriptors.take_while(|&at| list != 0 && *(at as *const u16) == VERSION)
-        {
+        let descriptors = descriptors.take_while(|&at| list != 0 && *(at as *const u16) == VERSION);
+        let callback_in = |descriptor: u64| (descriptor as *mut u64).add(CALLBACK_WORD);
+        let given = Vec::from_iter(descriptors.map(|at| (at, *callback_in(at))));
+        given.iter().for_each(|&(at, callback)| *callback_in(at) = wrap_queue_callback(callback));
+        let status = forward(ID, args);
+        for (descriptor, callback) in given {
+            *callback_in(descriptor) = callback;
             let made = named(*(descriptor as *const u64).add(QUEUE_WORD));
             if let Some((_, handle)) = made.filter(|(_, handle)| handle.takes_kernels()) {
                 guard(|| tracer.queues.created(handle, agent, None, tracer));

@@ -2,6 +2,7 @@
 
 mod contexts;
 mod hooks;
+mod inspect;
 mod origins;
 mod packets;
 mod proxy;
@@ -151,6 +152,7 @@ impl Queues {
             runtime_id: handle.id(),
             doorbell: handle.doorbell(),
             slots: handle.slots(),
+            kind: handle.kind(),
             life: Lifetime { from_ns: boot_ns(), until_ns: None },
         };
         tracer.buffers.define(&Definition::Queue(described.clone()));

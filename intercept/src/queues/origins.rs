@@ -79,6 +79,15 @@ impl Origins {
         entry[0].load(Acquire) == first + 1 && entry[1].load(Relaxed) as u32 != thread
     }
 
+    /// The thread that reserved a packet, if that is near the doorbell.
+    pub fn reserver(&self, index: u64) -> Option<u32> {
+        self.near.iter().find_map(|entry| {
+            let (first, count_and_thread) =
+                (entry[0].load(Acquire).checked_sub(1)?, entry[1].load(Relaxed));
+            (index.wrapping_sub(first) < count_and_thread >> 32).then_some(count_and_thread as u32)
+        })
+    }
+
     #[cold]
     fn take_far(&self, first: u64) -> Option<Reservation> {
         let mut far = self.far.lock();

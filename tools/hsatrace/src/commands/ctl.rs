@@ -9,6 +9,7 @@ use hsatrace_output::summary::{counted, printable};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -55,8 +56,9 @@ impl Ctl {
         let processes = target::running(&self.target)?;
         let captures = Vec::from_iter(processes.iter().map(|(capture, _)| capture.as_path()));
 
+        let answers = ask(&captures, command, timeout, signals::stop_on_interrupt(Duration::ZERO));
         let mut status = ExitCode::SUCCESS;
-        for ((capture, process), answer) in processes.iter().zip(ask(&captures, command, timeout)) {
+        for ((capture, process), answer) in processes.iter().zip(answers) {
             let name = name_of(process);
             if let Ok(reply) = &answer {
                 let line = printable(&format!("{name}: {}", describe(reply, capture)));
@@ -75,8 +77,12 @@ impl Ctl {
 }
 
 /// Asks all before it waits for any. A request that gets no answer is withdrawn.
-fn ask(captures: &[&Path], command: Command, timeout: Duration) -> Vec<io::Result<Reply>> {
-    let stop = signals::stop_on_interrupt(Duration::ZERO);
+pub fn ask(
+    captures: &[&Path],
+    command: Command,
+    timeout: Duration,
+    stop: &AtomicBool,
+) -> Vec<io::Result<Reply>> {
     let send = |capture: &&Path| match Request::send(capture, command) {
         Ok(request) => Exchange::Waiting(request),
         Err(error) => Exchange::Over(Err(error)),
@@ -102,7 +108,7 @@ fn ask(captures: &[&Path], command: Command, timeout: Duration) -> Vec<io::Resul
     exchanges.into_iter().map(answer).collect()
 }
 
-fn name_of(Process { rank, pid, host, .. }: &Process) -> String {
+pub fn name_of(Process { rank, pid, host, .. }: &Process) -> String {
     let rank = rank.map(|rank| format!("rank {rank}, ")).unwrap_or_default();
     format!("{rank}process {pid} on {host}")
 }
@@ -120,7 +126,7 @@ fn describe(reply: &Reply, capture: &Path) -> String {
     text
 }
 
-fn explain(error: &io::Error, capture: &Path, timeout: Duration) -> String {
+pub fn explain(error: &io::Error, capture: &Path, timeout: Duration) -> String {
     match error.kind() {
         ErrorKind::NotFound => "it ended before it answered".into(),
         ErrorKind::PermissionDenied => "it belongs to another user".into(),

@@ -7,6 +7,7 @@ mod query;
 mod report;
 mod run;
 mod sim;
+mod snapshot;
 mod top;
 
 use anyhow::Result;
@@ -28,6 +29,8 @@ pub enum Command {
     Top(top::Top),
     /// Pause or resume the recording of a running program, dump it, or show its state
     Ctl(ctl::Ctl),
+    /// Show what a running program's queues and threads are doing and waiting for
+    Snapshot(snapshot::Snapshot),
     /// Run a program on a simulated GPU
     Sim(sim::Sim),
 }
@@ -42,6 +45,7 @@ impl Command {
             Self::Query(command) => command.run(),
             Self::Top(command) => command.run(),
             Self::Ctl(command) => command.run(),
+            Self::Snapshot(command) => command.run(),
             Self::Sim(command) => command.run(),
         }
     }

@@ -1,6 +1,6 @@
 //! Figures and names as people read them.
 
-use hsatrace_output::summary::printable;
+use crate::summary::printable;
 
 /// Names in running text.
 const BRIEF_WIDTH: usize = 60;
