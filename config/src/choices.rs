@@ -17,7 +17,7 @@ pub(crate) trait Choice: Copy + 'static {
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident $placeholder:literal { $($variant:ident = $word:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum $name {
             $($variant,)*
         }
@@ -49,7 +49,43 @@ macro_rules! choice {
 
 choice! {
     /// An export format.
-    Format "FORMAT" { Csv = "csv", Chrome = "chrome", }
+    Format "FORMAT" {
+        Csv = "csv", Chrome = "chrome", Perfetto = "perfetto", Rocpd = "rocpd", Rpd = "rpd",
+        Parquet = "parquet", Json = "json",
+    }
+}
+
+impl Format {
+    /// Whether its library is too heavy for libtrace.so.
+    pub fn needs_executable(self) -> bool {
+        matches!(self, Self::Rocpd | Self::Rpd | Self::Parquet)
+    }
+
+    /// Whether one file can hold several processes.
+    pub fn merges(self) -> bool {
+        matches!(self, Self::Chrome | Self::Perfetto | Self::Rocpd | Self::Rpd)
+    }
+}
+
+choice! {
+    /// How exports number agents: by the driver's node, among those visible, or within their kind.
+    AgentIndex "STYLE" { Absolute = "absolute", Relative = "relative", TypeRelative = "type-relative", }
+}
+
+choice! {
+    /// A unit as rocprofv3 spells it.
+    TimeUnit "UNIT" {
+        Hour = "hour", Minute = "min", Second = "sec", Milli = "msec", Micro = "usec", Nano = "nsec",
+    }
+}
+
+choice! {
+    /// A kind of record, as rocprofv3's statistics name it.
+    StatsDomain "DOMAIN" {
+        Hsa = "HSA_API", Hip = "HIP_API", Marker = "MARKER_API", Kernel = "KERNEL_DISPATCH",
+        Copy = "MEMORY_COPY", Scratch = "SCRATCH_MEMORY", Rccl = "RCCL_API",
+        Allocation = "MEMORY_ALLOCATION",
+    }
 }
 
 choice! {
@@ -108,7 +144,13 @@ impl Syntax for Formats {
     const SHAPE: Shape = Shape::Arguments;
 
     fn parse(text: &str) -> Result<Vec<Format>, String> {
-        let chosen = positions(text, &Self::choices())?;
+        let words = list::words(text).map(|word| match &*word.to_ascii_lowercase() {
+            "pftrace" => Ok(Format::Perfetto.word()),
+            "otf2" => Err("hsatrace does not write OTF2; for a timeline, use perfetto"),
+            _ => Ok(word),
+        });
+        let words = words.collect::<Result<Vec<_>, _>>()?;
+        let chosen = positions(&words.join(","), &Self::choices())?;
         let formats: Vec<_> = chosen.iter().filter_map(|&i| Format::ALL.get(i).copied()).collect();
         if !formats.is_empty() && formats.len() < chosen.len() {
             return Err("none cannot be combined with a format".into());
@@ -134,7 +176,7 @@ macro_rules! traced {
         }
 
         impl Traced {
-            pub(crate) fn from_fn(wanted: impl Fn(&str) -> bool) -> Self {
+            fn from_fn(wanted: impl Fn(&str) -> bool) -> Self {
                 Self { $($kind: wanted(stringify!($kind)),)* }
             }
 

@@ -10,7 +10,14 @@ use crate::{Job, Settings};
 pub const CAPTURE_SUFFIX: &str = "_capture.htr";
 
 /// Exports keep their prefix taken after the capture is deleted, as do rocprofv3's files.
-pub const EXPORT_SUFFIXES: [&str; 15] = [
+pub const EXPORT_SUFFIXES: [&str; 22] = [
+    "_results.pftrace",
+    "_results.db",
+    "_results.rpd",
+    "_results.json",
+    "_domain_stats.csv",
+    ".part001_trace.json",
+    ".part001_results.pftrace",
     "_trace.json",
     "_agent_info.csv",
     "_queue_info.csv",

@@ -17,21 +17,25 @@ mod error;
 mod filter;
 pub mod job;
 mod list;
+mod periods;
 mod ranks;
 pub mod reference;
 mod settings;
 mod sources;
+mod statistics;
 mod template;
 mod values;
 
-pub use choices::{Format, FrontEnd, KernelNames, Traced};
+pub use choices::{AgentIndex, Format, FrontEnd, KernelNames, StatsDomain, TimeUnit, Traced};
 pub use claim::{CAPTURE_SUFFIX, Claim, ClaimError, EXPORT_SUFFIXES};
 pub use error::{Error, Errors, Origin};
 pub use filter::{FunctionPattern, KernelPattern, RangePattern};
 pub use job::Job;
+pub use periods::Period;
 pub use ranks::Ranks;
 pub use settings::Settings;
 #[cfg(feature = "cli")]
 pub use sources::flags::Flags;
 pub use sources::variables::{CONFIG_VARIABLE, Variables};
+pub use statistics::Summary;
 pub use values::parse_time;

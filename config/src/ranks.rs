@@ -10,11 +10,24 @@ use crate::{Settings, list};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ranks(Option<Vec<RangeInclusive<u32>>>);
 
+impl Ranks {
+    pub fn contains(&self, rank: u32) -> bool {
+        self.0.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&rank)))
+    }
+}
+
+impl std::str::FromStr for Ranks {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::parse(text)
+    }
+}
+
 impl Settings {
     /// Whether the process with this rank records. One outside any job counts as rank 0.
     pub fn records_rank(&self, rank: Option<u32>) -> bool {
-        let rank = rank.unwrap_or(0);
-        self.ranks.0.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&rank)))
+        self.ranks.contains(rank.unwrap_or(0))
     }
 }
 

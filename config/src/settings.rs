@@ -6,9 +6,12 @@ use std::time::Duration;
 use crate::choices::{Formats, OneOf};
 use crate::definition::settings;
 use crate::filter::{Functions, FunctionsOrSwitch, Kernels, Ranges};
+use crate::periods::Periods;
+use crate::statistics::{Stream, Summaries};
 use crate::values::{Count, FilePath, Folder, OrOff, Prefix, Size, Switch, Time, TimeSpan, Window};
 use crate::{
-    Format, FrontEnd, FunctionPattern, KernelNames, KernelPattern, RangePattern, Ranks, Traced,
+    AgentIndex, Format, FrontEnd, FunctionPattern, KernelNames, KernelPattern, Period,
+    RangePattern, Ranks, Summary, TimeUnit, Traced,
 };
 
 // key (short flag): field type as syntax = default, and what an empty default means
@@ -50,6 +53,30 @@ settings! {
     communication_kernels: Vec<KernelPattern> as Kernels
         = "nccl*,rccl*,msccl*,rocshmem*,cross_device_reduce*,allreduce_prototype*";
 
+    /// Export a kernel under the name of the innermost roctx range that it was launched in
+    kernel_rename: bool as Switch = "off";
+
+    /// How exports number agents: by the driver's node, among the visible ones, or as `GPU 0`
+    agent_index('A'): AgentIndex as OneOf<AgentIndex> = "relative";
+
+    /// In timelines, give tracks to HSA queues in place of HIP streams
+    group_by_queue: bool as Switch = "off";
+
+    /// Cut a timeline into parts of at most about this many records
+    split: Option<u64> as OrOff<Count> = "1000000" meaning "`1000000`, and twice that for `perfetto`";
+
+    /// Write the `_stats.csv` files
+    stats: bool as Switch = "off";
+
+    /// Print tables of statistics: `all`, `each` domain, or a group such as `HIP_API+MARKER_API`
+    summaries: Vec<Summary> as Summaries = "off";
+
+    /// The unit of times in those tables
+    summary_units('u'): TimeUnit as OneOf<TimeUnit> = "nsec";
+
+    /// Where those tables go: `stderr`, `stdout`, or the file `<name>_NAME.txt`
+    summary_output_file: String as Stream = "stderr";
+
     /// Stop recording calls after this many; kernels and copies go on
     max_api_calls: Option<u64> as OrOff<Count> = "off";
 
@@ -58,6 +85,12 @@ settings! {
 
     /// Stop recording after this long
     duration: Option<Duration> as OrOff<TimeSpan> = "off";
+
+    /// Record in periods of `delay:length:repeat`, one after another; a repeat of 0 never ends
+    collection_period('P'): Vec<Period> as Periods = "off";
+
+    /// The unit of those periods
+    collection_period_unit: TimeUnit as OneOf<TimeUnit> = "sec";
 
     /// Record nothing until resumed
     start_paused: bool as Switch = "off";

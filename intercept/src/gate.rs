@@ -87,7 +87,11 @@ impl Schedule {
 
         let delay = settings.delay.filter(|delay| !delay.is_zero());
         let mut next_flip = self.next_flip.lock();
-        self.apply(settings.start_paused || delay.is_some(), &mut next_flip);
+        let periods = settings.periods();
+        self.apply(settings.start_paused || delay.is_some() || periods.is_some(), &mut next_flip);
+        if let Some(periods) = periods {
+            hsatrace_collector::spawn("hsatrace-period", || self.follow(periods))?;
+        }
         if let Some(delay) = delay.filter(|_| !settings.start_paused) {
             *next_flip = Instant::now().checked_add(delay);
         }
@@ -116,6 +120,23 @@ impl Schedule {
         } else {
             GATE.fetch_and(!PAUSED, Relaxed);
             *next_flip = self.duration.and_then(|duration| Instant::now().checked_add(duration));
+        }
+    }
+
+    /// Each time counts from when the one before was due, so that delays do not add up.
+    fn follow(&self, periods: impl Iterator<Item = [Duration; 2]>) {
+        // However short the periods, this thread must not take a core.
+        const SHORTEST_WAIT: Duration = Duration::from_micros(100);
+        let mut due = Instant::now();
+        for (time, then_paused) in periods.flat_map(|times| times.into_iter().zip([false, true])) {
+            let Some(next) = due.checked_add(time) else { return };
+            due = next;
+            if !time.is_zero() {
+                std::thread::sleep(
+                    due.saturating_duration_since(Instant::now()).max(SHORTEST_WAIT),
+                );
+            }
+            self.set_paused(then_paused);
         }
     }
 

@@ -15,7 +15,12 @@ pub fn export_at_exit(capture: &Path, settings: &Settings, known: Option<Counts>
     let line = match panic::catch_unwind(AssertUnwindSafe(|| export(capture, settings, known))) {
         Ok(Ok(line)) => line,
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("the export failed; try {}", summary::export_command(capture)),
+        Err(_) => {
+            format!(
+                "the export failed; try {}",
+                summary::export_command_for(capture, &settings.format)
+            )
+        }
     };
     summary::printable(&line)
 }
@@ -26,20 +31,28 @@ fn export(
     known: Option<Counts>,
 ) -> Result<String, Box<dyn Error>> {
     let capture = Capture::open(path)?;
-    let write = |formats: &[Format]| match known {
-        Some(counts) if formats.is_empty() => Ok(Exported { files: Vec::new(), counts }),
+    let write = |formats: &[Format], settings: &Settings| match known {
+        Some(counts) if formats.is_empty() && !settings.wants_statistics() => {
+            Ok(Exported { files: Vec::new(), counts })
+        }
         _ => Export {
             disk_reserve: settings.disk_reserve,
+            settings: Some(settings),
             ..Export::new(formats, settings.kernel_names)
         }
         .write(&capture),
     };
-    let mut obstacle = is_deferred(&capture, settings).then(summary::why_deferred);
-    let exported =
-        write(if obstacle.is_some() { &[] } else { &settings.format }).or_else(|error| {
-            obstacle = Some(error.to_string());
-            write(&[])
-        });
+    let (mut left, mut formats): (Vec<_>, Vec<_>) =
+        settings.format.iter().partition(|format| format.needs_executable());
+    let mut obstacle = (!left.is_empty()).then(|| "the library writes no SQLite or Parquet".into());
+    if is_deferred(&capture, settings) {
+        obstacle = Some(summary::why_deferred());
+        left.append(&mut formats);
+    }
+    let exported = write(&formats, settings).or_else(|error| {
+        (obstacle, left) = (Some(error.to_string()), settings.format.clone());
+        write(&[], &Settings::default())
+    });
     let exported = exported.map_err(|error| format!("{}: {error}", path.display()))?;
 
     let shown = path.to_string_lossy();
@@ -50,7 +63,9 @@ fn export(
     let mut parts = vec![format!("wrote {place}: {}", summary::counts_line(&exported.counts))];
     parts.extend(summary::remarks(&capture, &exported.counts));
     parts.extend(
-        obstacle.map(|why| format!("{why}; to export, run: {}", summary::export_command(path))),
+        obstacle.map(|why| {
+            format!("{why}; to export, run: {}", summary::export_command_for(path, &left))
+        }),
     );
     Ok(parts.join("; "))
 }

@@ -6,6 +6,7 @@ use hsatrace_capture::event::{Call, Marker, MarkerKind};
 use hsatrace_hsa::api::{self, FunctionId, HandleKind, HandleNames, Library};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// A call in words.
 pub struct Description<'a> {
@@ -14,6 +15,15 @@ pub struct Description<'a> {
     pub function: Cow<'static, str>,
     pub result: &'a str,
     pub arguments: &'a str,
+    /// Where each argument's value lies in `arguments`.
+    values: &'a [Range<usize>],
+}
+
+impl Description<'_> {
+    /// The arguments one by one, without their names.
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.values.iter().map(|at| &self.arguments[at.clone()])
+    }
 }
 
 /// A blocking call that never returned.
@@ -87,6 +97,10 @@ impl CallText {
         latest
     }
 
+    pub fn describe(&mut self, call: &Call) -> Description<'_> {
+        self.describer.describe(call)
+    }
+
     pub fn open_call(&mut self, call: &Call) -> OpenCall {
         let Description { domain, function, arguments, .. } = self.describer.describe(call);
         let &Call { thread, correlation, start_ns, .. } = call;
@@ -100,18 +114,19 @@ pub fn function_name(id: u16) -> Cow<'static, str> {
 }
 
 /// A function that is newer than this reader counts as HSA's.
-fn library_of(id: u16) -> Library {
+pub fn library_of(id: u16) -> Library {
     api::function(FunctionId(id)).map_or(Library::Hsa, |function| function.domain.library())
 }
 
 pub struct Describer {
     handles: Handles,
+    values: Vec<Range<usize>>,
     text: Vec<u8>,
 }
 
 impl Describer {
     pub fn new(catalog: &Catalog) -> Self {
-        Self { handles: Handles::new(catalog), text: Vec::new() }
+        Self { handles: Handles::new(catalog), text: Vec::new(), values: Vec::new() }
     }
 
     pub fn describe(&mut self, call: &Call) -> Description<'_> {
@@ -121,15 +136,31 @@ impl Describer {
         let library = library_of(call.function);
         let name = function_name(call.function);
         let Some(function) = api::function(id) else {
-            return Description { library, domain, function: name, result: "", arguments: "" };
+            return Description {
+                library,
+                domain,
+                function: name,
+                result: "",
+                arguments: "",
+                values: &[],
+            };
         };
         self.text.clear();
         function.format_result(call.result, &mut self.text);
         let result_length = self.text.len();
-        function.format_arguments(call.arguments, call.result, &self.handles, &mut self.text);
+        self.values.clear();
+        function.locate_arguments(
+            call.arguments,
+            call.result,
+            &self.handles,
+            &mut self.text,
+            |at| {
+                self.values.push(at.start - result_length..at.end - result_length);
+            },
+        );
         let text = str::from_utf8(&self.text).expect("the formatter escapes what is not UTF-8");
         let (result, arguments) = text.split_at(result_length);
-        Description { library, domain, function: name, result, arguments }
+        Description { library, domain, function: name, result, arguments, values: &self.values }
     }
 }
 

@@ -37,15 +37,22 @@ impl Draft {
         Self { path, reserve, file: None, length: 0, rest: Vec::new() }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// Moves `text` to the end of the file.
     pub fn drain(&mut self, text: &mut Vec<u8>) -> io::Result<()> {
+        self.append(text).map(|()| text.clear())
+    }
+
+    fn append(&mut self, text: &[u8]) -> io::Result<()> {
         let left_over = (self.rest.len() + text.len()) % CHUNK_BYTES;
         let (whole, rest) = text.split_at(text.len().saturating_sub(left_over));
         if !whole.is_empty() {
             self.write_rest_and(whole).map_err(|error| cannot_write(&self.path, error))?;
         }
         self.rest.extend_from_slice(rest);
-        text.clear();
         Ok(())
     }
 
@@ -53,17 +60,10 @@ impl Draft {
         let (start, bytes) = (self.length, (self.rest.len() + text.len()) as u64);
         self.length += bytes;
         WRITTEN.fetch_add(bytes, Relaxed);
-        if self.length > file_size_limit() {
-            return Err(io::Error::from_raw_os_error(libc::EFBIG));
-        }
+        check_size(self.length)?;
         let file = match &mut self.file {
             Some(file) => file,
-            empty => empty.insert(
-                tempfile::Builder::new()
-                    .prefix(".hsatrace-")
-                    .permissions(Permissions::from_mode(0o666))
-                    .tempfile_in(self.path.parent().unwrap_or(Path::new("")))?,
-            ),
+            empty => empty.insert(temporary_beside(&self.path)?),
         };
         if start == 0 || start / BYTES_PER_CHECK != self.length / BYTES_PER_CHECK {
             hsatrace_capture::keep_reserve(file.as_file(), self.reserve, bytes)?;
@@ -101,12 +101,31 @@ impl Draft {
     }
 }
 
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.append(bytes).map(|()| bytes.len())
+    }
+
+    /// What is left goes out when it is published.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A hidden file, which a rename can make `path`.
+pub fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new()
+        .prefix(".hsatrace-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(Path::new("")))
+}
+
 /// Writing past `ulimit -f` raises SIGXFSZ, which would kill the traced program as it exits.
-fn file_size_limit() -> u64 {
+pub(crate) fn check_size(bytes: u64) -> io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: `limit` is valid for writing.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur
+    if bytes > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
 }
 
 pub fn cannot_write(path: &Path, error: io::Error) -> io::Error {

@@ -5,34 +5,48 @@ mod at_exit;
 pub mod calls;
 mod chrome;
 mod csv;
-mod file;
+pub mod file;
+mod json;
+mod lineup;
 pub mod names;
+mod perfetto;
 mod place;
 mod projection;
+mod select;
 mod source;
 pub mod spelling;
 mod stacks;
+mod stats;
 mod stream;
 pub mod summary;
+mod target;
 mod text;
+mod timeline;
 pub mod units;
 
 #[cfg(feature = "at-exit")]
 pub use at_exit::export_at_exit;
-pub use chrome::TIMELINE_SUFFIX;
 pub use csv::inert;
 pub use file::bytes_written;
+pub use json::{agent_json, kernel_json};
+pub use lineup::{Lineup, Member, Seat, boot_unix_ns};
+pub use place::Prefix;
+pub use select::{Filter, Selection};
+pub use source::Source;
 pub use stacks::{Resolve, SourceLine};
+pub use stream::{Exporter, Sink};
+pub use target::{Merged, OpenTable, Target};
+pub use timeline::is_timeline;
 
 use hsatrace_capture::Capture;
 use hsatrace_capture::event::{Counts, Event};
 use hsatrace_config::{Format, KernelNames, Settings};
-use source::Source;
 use stacks::Stacks;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use stream::{Exporter, Sink};
+use stream::{Outlet, Reading};
+use timeline::Census;
 
 /// Past this, the files take seconds and gigabytes, so they are written only if asked for.
 pub const MOST_RECORDS_BY_DEFAULT: u64 = 2_000_000;
@@ -55,6 +69,14 @@ pub struct Export<'a> {
     pub stop: Option<&'a AtomicBool>,
     /// The export fails if it would leave less than this free on the disk.
     pub disk_reserve: u64,
+    /// For statistics, and for how agents, tracks and parts appear. `None` stands for the defaults.
+    pub settings: Option<&'a Settings>,
+    pub filter: Option<&'a Filter>,
+    /// The files that this process shares with others, which the caller publishes.
+    pub merged: Option<(&'a Merged, Seat)>,
+    pub open_table: Option<OpenTable>,
+    /// Is told now and then how many more records have been read.
+    pub progress: Option<&'a (dyn Fn(u64) + Sync)>,
 }
 
 pub struct Exported {
@@ -72,30 +94,57 @@ impl<'a> Export<'a> {
             observer: None,
             stop: None,
             disk_reserve: 0,
+            settings: None,
+            filter: None,
+            merged: None,
+            open_table: None,
+            progress: None,
         }
     }
 
-    /// With no format, this only counts.
+    /// With no format and no statistics, this only counts.
     pub fn write(mut self, capture: &Capture) -> io::Result<Exported> {
+        let Self { formats, stop, progress, .. } = self;
+        let (defaults, everything) = (Settings::default(), Filter::default());
+        let (settings, filter) =
+            (self.settings.unwrap_or(&defaults), self.filter.unwrap_or(&everything));
         let observer = self.observer.as_mut().map(|observer| observer as &mut dyn Sink);
-        if self.formats.is_empty() {
-            let counts = stream::feed(capture, &mut [], observer, self.stop)?;
-            return Ok(Exported { files: Vec::new(), counts });
+        let reading = Reading { capture, filter, source: None, stop, progress };
+        if formats.is_empty() && !settings.wants_statistics() {
+            return Ok(Exported { files: Vec::new(), counts: reading.feed(&mut [], observer)? });
         }
-        let prefix = place::Prefix::claim(capture, self.folder, self.disk_reserve)?;
+        let prefix = Prefix::claim(capture, self.folder, self.disk_reserve)?;
         let stacks = Stacks::collect(capture, self.resolve)?;
-        let source = Source::new(capture, prefix, stacks, self.kernel_names);
-        let mut exporters = Vec::<Box<dyn Exporter>>::new();
-        for format in self.formats {
-            exporters.push(match format {
-                Format::Csv => Box::new(csv::Csv::new(&source)),
-                Format::Chrome => Box::new(chrome::Chrome::new(&source)?),
-            });
+        let mut source = Source::new(capture, filter, settings, prefix, stacks, self.kernel_names)?;
+        source.seat = self.merged.map(|(_, seat)| seat).unwrap_or_default();
+
+        let shared = |format| self.merged.and_then(|(merged, _)| merged.target(format));
+        let own = Vec::from_iter(formats.iter().copied().filter(|&it| shared(it).is_none()));
+        let mut census = Census::new(&own, settings, capture.record_count());
+        census.add(capture, filter, 0)?;
+        let alone = Lineup::new(vec![(capture.path().into(), source.catalog.process.clone())]);
+        let mut targets = Vec::new();
+        for &format in &own {
+            targets.extend(target::open(format, &source.prefix, &alone, &census, self.open_table)?);
         }
-        let counts = stream::feed(capture, &mut exporters, observer, self.stop)?;
+
+        let mut outlets = Vec::new();
+        outlets.extend(own.contains(&Format::Csv).then(|| Outlet::whole(csv::Csv::new(&source))));
+        outlets
+            .extend(own.contains(&Format::Json).then(|| Outlet::whole(json::Json::new(&source))));
+        let shared = formats.iter().filter_map(|&format| shared(format));
+        for target in targets.iter().map(|target| &**target).chain(shared) {
+            outlets.push(Outlet { cuts: target.cuts(), parts: target.exporters(&source)? });
+        }
+        outlets.extend(stats::Stats::new(&source).map(Outlet::whole));
+
+        let counts = Reading { source: Some(&source), ..reading }.feed(&mut outlets, observer)?;
         let mut files = Vec::new();
-        for exporter in &mut exporters {
+        for exporter in outlets.iter_mut().flat_map(|outlet| &mut outlet.parts) {
             files.extend(exporter.finish(&counts)?);
+        }
+        for target in &targets {
+            files.extend(target.publish()?);
         }
         Ok(Exported { files, counts })
     }

@@ -3,8 +3,10 @@
 //! A capture owns its prefix in its own folder. Anywhere else it claims one with a hidden file.
 
 use crate::file::{Draft, cannot_write};
+use crate::lineup::Lineup;
 use hsatrace_capture::Capture;
 use hsatrace_config::{CAPTURE_SUFFIX, EXPORT_SUFFIXES};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -12,6 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// A folder and the start of a file name, and how much of that disk must stay free.
+#[derive(Clone)]
 pub struct Prefix(OsString, u64);
 
 impl Prefix {
@@ -32,16 +35,34 @@ impl Prefix {
         let process = &capture.catalog().process;
         let owner =
             format!("{} {} {} {}\n", process.run, process.host, process.pid, process.start_unix_ns);
+        Self::first_free(folder, stem, &owner, given.filter(|_| is_home), reserve)
+    }
 
+    /// For the files that a job's processes share.
+    pub fn claim_for_job(lineup: &Lineup, folder: &Path) -> io::Result<Self> {
+        fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
+        let runs = BTreeSet::from_iter(lineup.members.iter().map(|member| &*member.process.run));
+        let owner = format!("job {}\n", Vec::from_iter(runs).join(" "));
+        Self::first_free(folder, "job".as_ref(), &owner, None, 0)
+    }
+
+    /// The name `owned` needs no claim.
+    fn first_free(
+        folder: &Path,
+        stem: &OsStr,
+        owner: &str,
+        owned: Option<&OsStr>,
+        reserve: u64,
+    ) -> io::Result<Self> {
         let (mut name, mut attempt) = (stem.to_owned(), 1);
         loop {
             let claim = folder.join(concat([".".as_ref(), &name, ".hsatrace".as_ref()]));
             let is_ours = match fs::read(&claim) {
                 Ok(claimant) => claimant == owner.as_bytes(),
-                Err(_) if is_home && given == Some(&name) => true,
+                Err(_) if owned == Some(&name) => true,
                 Err(_) => {
                     !is_in_use(folder, &name)
-                        && create(&claim, &owner).map_err(|error| cannot_write(folder, error))?
+                        && create(&claim, owner).map_err(|error| cannot_write(folder, error))?
                 }
             };
             if is_ours {
@@ -53,7 +74,15 @@ impl Prefix {
     }
 
     pub fn draft(&self, suffix: &str) -> Draft {
-        Draft::new(PathBuf::from(concat([&self.0, suffix.as_ref()])), self.1)
+        Draft::new(self.path(suffix), self.1)
+    }
+
+    pub fn reserve(&self) -> u64 {
+        self.1
+    }
+
+    pub fn path(&self, suffix: &str) -> PathBuf {
+        concat([&self.0, suffix.as_ref()]).into()
     }
 }
 

@@ -1,9 +1,9 @@
 //! Names that several formats share. They are rocprofv3's, where it has one.
 
 use crate::calls::function_name;
-use hsatrace_capture::catalog::{Agent, AgentKind, Catalog};
+use hsatrace_capture::catalog::{Agent, AgentId, AgentKind, Catalog};
 use hsatrace_capture::event::{
-    BarrierKind, CopyKind, Direction, MarkerKind, MemoryOperation, Outcome, Range, Task,
+    BarrierKind, CopyKind, Direction, MarkerKind, MemoryCopy, MemoryOperation, Outcome, Range, Task,
 };
 use hsatrace_hsa::api;
 use std::borrow::Cow;
@@ -110,4 +110,21 @@ pub fn agent_type(kind: AgentKind) -> &'static str {
 /// `GPU 0`, numbered as HIP numbers devices.
 pub fn device(agent: &Agent) -> String {
     format!("{} {}", agent_type(agent.kind), agent.index)
+}
+
+/// As a timeline heads its tracks.
+pub fn device_title(catalog: &Catalog, agent: AgentId) -> String {
+    match catalog.agents.get(&agent) {
+        Some(known) => format!("{}: {} ({})", device(known), known.product, known.name),
+        None => format!("Agent {}", agent.0),
+    }
+}
+
+pub fn copy_name(copy: &MemoryCopy) -> &'static str {
+    if copy.kind == CopyKind::Fill { "MEMORY_FILL" } else { direction(copy.direction) }
+}
+
+pub fn is_scratch(operation: MemoryOperation) -> bool {
+    use MemoryOperation::{ScratchAllocate, ScratchFree, ScratchReclaim};
+    matches!(operation, ScratchAllocate | ScratchFree | ScratchReclaim)
 }

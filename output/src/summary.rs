@@ -3,6 +3,8 @@
 use hsatrace_capture::Capture;
 use hsatrace_capture::catalog::{Catalog, Ending};
 use hsatrace_capture::event::Counts;
+use serde_json::{Value, json};
+use std::fmt::Display;
 use std::path::Path;
 
 pub fn counts_line(counts: &Counts) -> String {
@@ -29,6 +31,27 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
 /// The [`notes`], and whatever is wrong with the file.
 pub fn remarks(capture: &Capture, counts: &Counts) -> Vec<String> {
     [&notes(capture.catalog(), counts), capture.problems()].concat()
+}
+
+/// Whether records are missing that the settings asked for.
+pub fn is_incomplete(capture: &Capture, counts: &Counts) -> bool {
+    counts.lost > 0 || counts.unseen > 0 || !capture.problems().is_empty()
+}
+
+/// What a file says of a process, besides its records.
+pub fn description(capture: &Capture, counts: &Counts) -> Value {
+    let process = &capture.catalog().process;
+    json!({
+        "tracer": format!("hsatrace {}", process.tracer_version),
+        "run": process.run,
+        "host": process.host,
+        "pid": process.pid,
+        "rank": process.rank,
+        "command": process.command,
+        "clock": "CLOCK_BOOTTIME",
+        "counts": counts,
+        "notes": remarks(capture, counts),
+    })
 }
 
 /// The tracer's notes, a limit that was reached, and that the process still runs.
@@ -64,8 +87,14 @@ pub fn why_deferred() -> String {
 
 /// Ready to paste into a shell.
 pub fn export_command(path: &Path) -> String {
+    export_command_for(path, &["csv", "chrome"])
+}
+
+pub fn export_command_for(path: &Path, formats: &[impl Display]) -> String {
     let path = path.to_string_lossy();
-    format!("hsatrace export {} -f csv chrome", shlex::try_quote(&path).unwrap_or_default())
+    let formats = String::from_iter(formats.iter().map(|format| format!(" {format}")));
+    let formats = if formats.is_empty() { " none" } else { &formats };
+    format!("hsatrace export {} -f{formats}", shlex::try_quote(&path).unwrap_or_default())
 }
 
 /// `text` on one line, with nothing that a terminal would act on.

@@ -3,6 +3,7 @@
 mod assemble;
 pub(crate) mod index;
 mod markers;
+mod narrow;
 mod recover;
 mod seal;
 

@@ -2,7 +2,7 @@
 
 mod file;
 pub(crate) mod pack;
-mod remnants;
+pub(crate) mod remnants;
 mod start;
 mod totals;
 mod window;

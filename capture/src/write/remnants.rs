@@ -29,20 +29,20 @@ pub struct Remnants {
 
 /// Whose work or waits are matched with their ends by a rising number.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Subject {
+pub enum Subject {
     Lane(LaneId),
     Thread(u32),
     Range(u64),
 }
 
-enum Bracket {
+pub enum Bracket {
     Opens(Subject, u64),
     Closes(Subject, u64),
 }
 
 impl Bracket {
     #[inline]
-    fn of(kind: Kind, head: Head, words: &[u64]) -> Option<Self> {
+    pub fn of(kind: Kind, head: Head, words: &[u64]) -> Option<Self> {
         let copy_kind = || CopyKind::from_code(head.tag() & 15);
         Some(match (kind, words) {
             // Nothing completes a barrier without a signal, or a copy that is timed on the host.

@@ -21,6 +21,24 @@ impl KernelPattern {
     pub fn new(text: &str) -> Self {
         Self { text: text.to_owned(), glob: WildMatch::new(&without_optional_spaces(text)) }
     }
+
+    /// The patterns of a list with commas.
+    pub fn list(text: &str) -> Result<Vec<Self>, String> {
+        Kernels::parse(text)
+    }
+
+    /// Whether one of them matches some spelling of a function's name.
+    pub fn any_matches(patterns: &[Self], demangled: &str) -> bool {
+        let name = without_optional_spaces(demangled);
+        let spellings = spellings(&name);
+        patterns.iter().any(|pattern| spellings.iter().any(|name| pattern.glob.matches(name)))
+    }
+
+    /// For a text that is no function's name.
+    pub fn any_matches_whole(patterns: &[Self], text: &str) -> bool {
+        let text = without_optional_spaces(text);
+        patterns.iter().any(|pattern| pattern.glob.matches(&text))
+    }
 }
 
 impl fmt::Display for KernelPattern {
@@ -80,19 +98,14 @@ impl Settings {
     /// Whether the kernel filters let this name through; `trace.kernel` is a separate question.
     /// Ask once per kernel, not once per dispatch.
     pub fn records_kernel(&self, demangled: &str) -> bool {
-        (self.kernel_include.is_empty() || any_matches(&self.kernel_include, demangled))
-            && !any_matches(&self.kernel_exclude, demangled)
+        (self.kernel_include.is_empty()
+            || KernelPattern::any_matches(&self.kernel_include, demangled))
+            && !KernelPattern::any_matches(&self.kernel_exclude, demangled)
     }
 
     pub fn is_communication(&self, demangled: &str) -> bool {
-        any_matches(&self.communication_kernels, demangled)
+        KernelPattern::any_matches(&self.communication_kernels, demangled)
     }
-}
-
-fn any_matches(patterns: &[KernelPattern], demangled: &str) -> bool {
-    let name = without_optional_spaces(demangled);
-    let spellings = spellings(&name);
-    patterns.iter().any(|pattern| spellings.iter().any(|name| pattern.glob.matches(name)))
 }
 
 pub(crate) struct Kernels;

@@ -4,7 +4,7 @@
 pub(crate) mod flags;
 mod handover;
 #[cfg(feature = "cli")]
-mod switches;
+mod rocprof;
 mod toml_file;
 pub(crate) mod variables;
 

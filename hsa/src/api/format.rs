@@ -25,11 +25,24 @@ impl Function {
         handles: &impl HandleNames,
         out: &mut Vec<u8>,
     ) {
+        self.locate_arguments(words, result, handles, out, |_| {});
+    }
+
+    /// As [`Self::format_arguments`], and tells `found` where in `out` each value lies.
+    pub fn locate_arguments(
+        &self,
+        words: &[u64],
+        result: u64,
+        handles: &impl HandleNames,
+        out: &mut Vec<u8>,
+        mut found: impl FnMut(std::ops::Range<usize>),
+    ) {
         let (args, copies) = words.split_at(self.params.len().min(words.len()));
         let result = Some(self.clean_result(result));
         let mut text = Text { handles, out };
         text.list(self.params.iter().enumerate(), |text, (index, param)| {
             text.label(param.name);
+            let start = text.out.len();
             let Some(&word) = args.get(index) else { return text.push("?") };
             let copied = match param {
                 Param { target: Some((target, when)), .. } if when.holds(result) => {
@@ -41,6 +54,7 @@ impl Function {
             if copied.is_none() {
                 text.scalar(param.scalar, word);
             }
+            found(start..text.out.len());
         });
     }
 

@@ -19,6 +19,7 @@ pub struct CallEvents<'a> {
     catalog: &'a Catalog,
     stacks: &'a Stacks<'a>,
     events: Events,
+    pid: u32,
     text: CallText,
     track: Memo<u32>,
     threads: BTreeSet<u32>,
@@ -28,11 +29,12 @@ pub struct CallEvents<'a> {
 }
 
 impl<'a> CallEvents<'a> {
-    pub fn new(source: &'a Source, events: Events) -> Self {
+    pub fn new(source: &'a Source, events: Events, pid: u32) -> Self {
         Self {
             catalog: source.catalog,
             stacks: &source.stacks,
             events,
+            pid,
             text: CallText::new(source.catalog),
             track: Memo::default(),
             threads: BTreeSet::new(),
@@ -44,7 +46,7 @@ impl<'a> CallEvents<'a> {
     fn marker(&mut self, marker: &Marker, end_ns: u64, category: &str) {
         let &Marker { kind, text, thread, correlation, start_ns, .. } = marker;
         self.threads.insert(thread);
-        let track = Track { pid: self.catalog.process.pid, tid: thread };
+        let track = Track { pid: self.pid, tid: thread };
         let describe = |out: &mut Vec<u8>| {
             put!(out, track, ",\"cat\":\"", category, "\",\"name\":", Text(text));
             put!(out, ",\"args\":{\"kind\":\"", spelling::marker_kind(kind), "\"");
@@ -63,7 +65,7 @@ impl<'a> CallEvents<'a> {
 
     /// Calls and ranges that never ended reach to the end of the trace, and say so in their names.
     pub fn finish(&mut self, work_end_ns: u64) -> io::Result<()> {
-        let pid = self.catalog.process.pid;
+        let pid = self.pid;
         let starts = self.never_returned.iter().map(|(call, _)| call.start_ns);
         let starts = starts.chain(self.never_closed.iter().map(|range| range.start_ns));
         let end_ns = starts.fold(work_end_ns.max(self.events.latest_ns), u64::max);
@@ -106,7 +108,7 @@ impl Sink for CallEvents<'_> {
         };
         let track = self.track.get(call.thread, |out| {
             self.threads.insert(call.thread);
-            put!(out, Track { pid: self.catalog.process.pid, tid: call.thread });
+            put!(out, Track { pid: self.pid, tid: call.thread });
         });
         let Some(end_ns) = call.end_ns else {
             let mut stack = Vec::new();

@@ -12,6 +12,7 @@ pub struct Events {
     draft: Arc<Mutex<Draft>>,
     /// Subtracted from every time, since a double cannot hold a machine's uptime in nanoseconds.
     base_ns: u64,
+    shift_ns: u64,
     /// Each event starts with the comma that follows the one before.
     pub text: Vec<u8>,
     /// The latest time written so far.
@@ -19,12 +20,12 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(draft: Arc<Mutex<Draft>>, base_ns: u64) -> Self {
-        Self { draft, base_ns, text: Vec::new(), latest_ns: base_ns }
+    pub fn new(draft: Arc<Mutex<Draft>>, base_ns: u64, shift_ns: u64) -> Self {
+        Self { draft, base_ns, shift_ns, text: Vec::new(), latest_ns: 0 }
     }
 
     pub fn time(&self, ns: u64) -> Micros {
-        Micros(ns.saturating_sub(self.base_ns))
+        Micros(ns.saturating_add(self.shift_ns).saturating_sub(self.base_ns))
     }
 
     /// Starts a complete event. The caller adds its track, name and arguments, and closes it.

@@ -5,13 +5,12 @@ use super::lanes::Lanes;
 use crate::spelling;
 use crate::text::put;
 use hsatrace_capture::catalog::{AgentId, Catalog, QueueId, StreamId};
-use hsatrace_capture::event::{Direction, Ranges, Span};
+use hsatrace_capture::event::{Context, CopyKind, Direction, MemoryCopy, Ranges, Span};
+use hsatrace_config::Settings;
 use rustc_hash::FxHashMap;
 use serde_json::json;
 use std::collections::BTreeSet;
 
-/// Above every id that Linux gives out.
-const FIRST_PID: u32 = 5_000_000;
 /// Thread ids for the rows of streams, of queues, for the other rows, and for lanes that fit no range.
 const STREAM_TIDS: u32 = 4_200_000;
 const QUEUE_TIDS: u32 = 10_000_000;
@@ -32,6 +31,16 @@ pub enum Row {
 }
 
 impl Row {
+    pub fn of_copy(copy: &MemoryCopy) -> Self {
+        if copy.kind == CopyKind::Fill { Row::Fills } else { Row::Copies(copy.direction) }
+    }
+
+    /// Work on a HIP stream goes on that stream's row, unless the settings say otherwise.
+    #[inline]
+    pub fn or_stream(self, context: &Context, settings: &Settings) -> Self {
+        context.stream.filter(|_| !settings.group_by_queue).map_or(self, Row::Stream)
+    }
+
     /// Perfetto ignores `thread_sort_index` and orders tracks by thread id.
     fn ordered_tid(self, agent: AgentId, lane: usize) -> Option<u32> {
         let of_queue = |queue: QueueId, row| (QUEUE_TIDS..OTHER_TIDS, 2 * u64::from(queue.0) + row);
@@ -58,7 +67,7 @@ impl Row {
         tid.filter(|tid| range.contains(tid) && (lane as u64) < TIDS_PER_ROW)
     }
 
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         match self {
             Row::Ranges(None, 0) => "Ranges".into(),
             Row::Ranges(None, depth) => format!("Ranges, depth {depth}"),
@@ -86,13 +95,17 @@ struct RowLanes {
     tracks: Vec<(u32, Vec<u8>)>,
 }
 
-#[derive(Default)]
 pub struct Tracks {
+    first_pid: u32,
     rows: FxHashMap<(AgentId, Row), RowLanes>,
     spare_tids: u32,
 }
 
 impl Tracks {
+    pub fn new(first_pid: u32) -> Self {
+        Self { first_pid, rows: FxHashMap::default(), spare_tids: 0 }
+    }
+
     /// The formatted [`Track`] of a lane that is free during `span`. Instants need no room.
     #[inline]
     pub fn place(&mut self, agent: AgentId, kind: Row, span: Option<Span>) -> &[u8] {
@@ -107,13 +120,14 @@ impl Tracks {
                 SPARE_TIDS + self.spare_tids
             });
             let mut text = Vec::new();
-            put!(&mut text, Track { pid: pid(agent), tid });
+            put!(&mut text, Track { pid: self.first_pid + u32::from(agent.0), tid });
             row.tracks.push((tid, text));
         }
         &row.tracks[lane].1
     }
 
     pub fn describe(&self, catalog: &Catalog, events: &mut Events) {
+        let pid = |agent: AgentId| self.first_pid + u32::from(agent.0);
         let mut rows: Vec<_> = self.rows.iter().collect();
         rows.sort_by_key(|&(key, _)| key);
         for &(&(agent, row), lanes) in &rows {
@@ -127,17 +141,8 @@ impl Tracks {
             }
         }
         for agent in rows.iter().map(|((agent, _), _)| *agent).collect::<BTreeSet<_>>() {
-            let name = match catalog.agents.get(&agent) {
-                Some(known) => {
-                    format!("{}: {} ({})", spelling::device(known), known.product, known.name)
-                }
-                None => format!("Agent {}", agent.0),
-            };
+            let name = spelling::device_title(catalog, agent);
             events.metadata("process_name", pid(agent), 0, json!({"name": name}));
         }
     }
-}
-
-fn pid(agent: AgentId) -> u32 {
-    FIRST_PID + u32::from(agent.0)
 }

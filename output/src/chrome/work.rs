@@ -9,7 +9,7 @@ use crate::stream::Sink;
 use crate::text::{Address, Memo, Put, Signals, put};
 use hsatrace_capture::catalog::{AgentId, Catalog, KernelId};
 use hsatrace_capture::event::{
-    Barrier, Context, CopyKind, Dispatch, Event, MemoryCopy, Origin, Outcome, Task,
+    Barrier, Context, Dispatch, Event, MemoryCopy, Origin, Outcome, Task,
 };
 use rustc_hash::FxHashMap;
 use std::io;
@@ -30,9 +30,9 @@ pub struct Canvas {
 }
 
 impl<'a> WorkEvents<'a> {
-    pub fn new(source: &'a Source, events: Events) -> Self {
-        let (pid, tracks) = (source.catalog.process.pid, Tracks::default());
-        let canvas = Canvas { events, tracks, pid, caller: Memo::default(), arrows: 0 };
+    pub fn new(source: &'a Source, events: Events, [pid, first_pid]: [u32; 2]) -> Self {
+        let (tracks, arrows) = (Tracks::new(first_pid), u64::from(source.seat.index) << 36);
+        let canvas = Canvas { events, tracks, pid, caller: Memo::default(), arrows };
         Self { source, kernels: FxHashMap::default(), projection: Projection::default(), canvas }
     }
 
@@ -48,7 +48,7 @@ impl<'a> WorkEvents<'a> {
             let kernel = source.kernel(kernel);
             let (grid, workgroup) = (dispatch.grid, dispatch.workgroup.map(u32::from));
             let product = |size: [u32; 3]| size.map(u128::from).iter().product::<u128>();
-            put!(out, ",\"args\":{\"agent\":\"Agent ", agent.0, "\"");
+            put!(out, ",\"args\":{\"agent\":\"", source.agent_name(agent), "\"");
             put!(out, ",\"grid_size\":", product(grid), ",\"workgroup_size\":", product(workgroup));
             for (key, [x, y, z]) in [("grid", grid), ("workgroup", workgroup)] {
                 if (y, z) != (1, 1) {
@@ -72,7 +72,7 @@ impl<'a> WorkEvents<'a> {
             put!(out, ",\"Scratch_Size\":", dispatch.scratch_bytes, ",\"dispatch_id\":");
         });
         let context = &dispatch.context;
-        let row = context.stream.map_or(Row::Kernels(queue), Row::Stream);
+        let row = Row::Kernels(queue).or_stream(context, source.settings);
         self.canvas.draw(agent, row, "kernel_dispatch", origin, outcome, |out| {
             put!(out, name, sizes, id, ContextArguments(context, source.catalog));
             if context.stream.is_some() {
@@ -118,15 +118,12 @@ impl<'a> WorkEvents<'a> {
     }
 
     fn copy(&mut self, copy: &MemoryCopy) {
-        let (row, name) = match copy.kind {
-            CopyKind::Fill => (Row::Fills, "MEMORY_FILL"),
-            _ => (Row::Copies(copy.direction), spelling::direction(copy.direction)),
-        };
-        let (row, catalog) = (copy.context.stream.map_or(row, Row::Stream), self.source.catalog);
+        let row = Row::of_copy(copy).or_stream(&copy.context, self.source.settings);
+        let (name, catalog) = (spelling::copy_name(copy), self.source.catalog);
         self.canvas.draw(copy.agent, row, "memory_copy", copy.origin, copy.outcome, |out| {
             put!(out, ",\"name\":\"", name, "\",\"args\":{\"copy_bytes\":", copy.bytes);
-            put!(out, ",\"src_agent\":\"Agent ", copy.source_agent.0);
-            put!(out, "\",\"dst_agent\":\"Agent ", copy.destination_agent.0);
+            put!(out, ",\"src_agent\":\"", self.source.agent_name(copy.source_agent));
+            put!(out, "\",\"dst_agent\":\"", self.source.agent_name(copy.destination_agent));
             put!(out, "\",\"method\":\"", spelling::copy_method(copy.kind), "\"");
             put!(out, ContextArguments(&copy.context, catalog));
         });

@@ -4,7 +4,7 @@ use super::table::inert;
 use crate::file::Draft;
 use crate::source::Source;
 use crate::spelling;
-use hsatrace_capture::catalog::{Agent, AgentId, AgentKind, CodeObject, Lifetime, Queue};
+use hsatrace_capture::catalog::{Agent, AgentKind, CodeObject, Lifetime, Queue};
 use std::io;
 use std::path::PathBuf;
 
@@ -29,10 +29,14 @@ pub fn write(source: &Source) -> io::Result<[Option<PathBuf>; 3]> {
         "Node_Id,Logical_Node_Id,Agent_Type,{AGENT_PROPERTIES},\
          Name,Vendor_Name,Product_Name,Model_Name,Gpu_Index,Pci_Address"
     );
-    let code_objects = catalog.code_objects.values().map(code_object);
+    let code_objects = catalog.code_objects.values().map(|it| code_object(source, it));
     Ok([
         table(prefix.draft("_agent_info.csv"), &agent_header, catalog.agents.values().map(agent))?,
-        table(prefix.draft("_queue_info.csv"), QUEUE_HEADER, catalog.queues.values().map(queue))?,
+        table(
+            prefix.draft("_queue_info.csv"),
+            QUEUE_HEADER,
+            catalog.queues.values().map(|it| queue(source, it)),
+        )?,
         table(prefix.draft("_code_object_info.csv"), CODE_OBJECT_HEADER, code_objects)?,
     ])
 }
@@ -60,12 +64,20 @@ fn table(
 fn agent(agent: &Agent) -> Vec<String> {
     let kind = spelling::agent_type(agent.kind);
     let mut row = vec![agent.node.to_string(), agent.id.0.to_string(), kind.to_owned()];
-    let columns = AGENT_PROPERTIES.split(',');
-    row.extend(columns.map(|column| property(agent, &column.to_ascii_lowercase()).to_string()));
+    row.extend(agent_properties(agent).map(|(_, value)| value.to_string()));
     row.extend([&agent.name, &agent.vendor, &agent.product, &agent.model].map(String::clone));
     row.push(optional((agent.kind == AgentKind::Gpu).then_some(agent.index)));
     row.push(optional(agent.pci_address.as_ref()));
     row
+}
+
+/// By their names in lower case.
+pub fn agent_properties(agent: &Agent) -> impl Iterator<Item = (String, u64)> {
+    AGENT_PROPERTIES.split(',').map(|column| {
+        let name = column.to_ascii_lowercase();
+        let value = property(agent, &name);
+        (name, value)
+    })
 }
 
 /// The driver's value, or what rocprofv3 derives where the driver has none.
@@ -83,10 +95,10 @@ fn property(agent: &Agent, name: &str) -> u64 {
     })
 }
 
-fn queue(queue: &Queue) -> Vec<String> {
+fn queue(source: &Source, queue: &Queue) -> Vec<String> {
     let fields = [
         queue.id.0.to_string(),
-        agent_name(queue.agent),
+        source.agent_name(queue.agent).into(),
         queue.runtime_id.to_string(),
         format!("{:#018x}", queue.handle),
         queue.slots.to_string(),
@@ -94,10 +106,10 @@ fn queue(queue: &Queue) -> Vec<String> {
     with_lifetime(fields, queue.life)
 }
 
-fn code_object(object: &CodeObject) -> Vec<String> {
+fn code_object(source: &Source, object: &CodeObject) -> Vec<String> {
     let fields = [
         object.id.0.to_string(),
-        optional(object.agent.map(agent_name)),
+        optional(object.agent.map(|agent| source.agent_name(agent))),
         object.uri.clone(),
         format!("{:#018x}", object.load_base),
         object.load_size.to_string(),
@@ -107,10 +119,6 @@ fn code_object(object: &CodeObject) -> Vec<String> {
 
 fn with_lifetime(fields: [String; 5], life: Lifetime) -> Vec<String> {
     fields.into_iter().chain([life.from_ns.to_string(), optional(life.until_ns)]).collect()
-}
-
-fn agent_name(agent: AgentId) -> String {
-    format!("Agent {}", agent.0)
 }
 
 fn optional(value: Option<impl ToString>) -> String {

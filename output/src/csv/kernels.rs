@@ -1,7 +1,7 @@
 //! `_kernel_trace.csv`.
 
 use super::context::{ContextColumns, with_context_columns};
-use super::table::{AgentName, Flags, Table, Text, Word, fields};
+use super::table::{Flags, Table, Text, Word, fields};
 use crate::source::{KernelText, Shape, Source, lds_block_bytes};
 use crate::text::{Memo, put};
 use hsatrace_capture::catalog::{AgentId, KernelId, QueueId};
@@ -41,7 +41,14 @@ impl<'a> KernelTable<'a> {
         let source = self.source;
         let stream = dispatch.context.stream.unwrap_or_default().0;
         let start = self.origin.get((agent, queue, stream, origin.thread), |out| {
-            fields!(out, Word("KERNEL_DISPATCH"), AgentName(agent), queue.0, stream, origin.thread);
+            fields!(
+                out,
+                Word("KERNEL_DISPATCH"),
+                Word(&source.agent_name(agent)),
+                queue.0,
+                stream,
+                origin.thread
+            );
         });
         let (name, sizes) = self.kernels.entry(kernel).or_insert_with(|| {
             let mut name = Vec::new();

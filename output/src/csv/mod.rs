@@ -5,10 +5,11 @@ mod catalog;
 mod context;
 mod kernels;
 mod markers;
-mod table;
+pub mod table;
 mod unfinished;
 mod work;
 
+pub use catalog::agent_properties;
 pub use table::inert;
 
 use crate::source::Source;

@@ -2,7 +2,6 @@
 
 use crate::file::{CHUNK_BYTES, Draft};
 use crate::text::{Put, put};
-use hsatrace_capture::catalog::AgentId;
 use hsatrace_capture::event::Span;
 use std::borrow::Cow;
 use std::io;
@@ -12,7 +11,7 @@ use std::path::PathBuf;
 macro_rules! fields {
     ($out:expr, $($value:expr),+ $(,)?) => { $crate::text::put!($out, $($value, ","),+) };
 }
-pub(super) use fields;
+pub(crate) use fields;
 
 pub struct Table {
     draft: Draft,
@@ -74,14 +73,6 @@ impl Put for Word<'_> {
     #[inline(always)]
     fn put(&self, out: &mut Vec<u8>) {
         put!(out, "\"", self.0, "\"");
-    }
-}
-
-pub struct AgentName(pub AgentId);
-
-impl Put for AgentName {
-    fn put(&self, out: &mut Vec<u8>) {
-        put!(out, "\"Agent ", self.0.0, "\"");
     }
 }
 

@@ -1,6 +1,6 @@
 //! `_unfinished.csv`: whatever has no times, kept apart so that sums over the other files hold.
 
-use super::table::{AgentName, Table, Text, Word, fields};
+use super::table::{Table, Text, Word, fields};
 use crate::calls::{OpenCall, OpenRange};
 use crate::source::Source;
 use crate::spelling;
@@ -25,7 +25,11 @@ impl<'a> UnfinishedTable<'a> {
         let &Dispatch { id, kernel, agent, queue, packet, origin, outcome, .. } = dispatch;
         self.table.row(|out| {
             submission(out, "KERNEL_DISPATCH", outcome, origin);
-            fields!(out, Text(self.source.kernel_name(kernel)), AgentName(agent));
+            fields!(
+                out,
+                Text(self.source.kernel_name(kernel)),
+                Word(&self.source.agent_name(agent))
+            );
             fields!(out, queue.0, packet, id, "", Word(""));
         })
     }
@@ -34,7 +38,7 @@ impl<'a> UnfinishedTable<'a> {
         let &Barrier { kind, agent, queue, packet, origin, outcome, .. } = barrier;
         self.table.row(|out| {
             submission(out, "BARRIER", outcome, origin);
-            fields!(out, Word(spelling::barrier(kind)), AgentName(agent));
+            fields!(out, Word(spelling::barrier(kind)), Word(&self.source.agent_name(agent)));
             fields!(out, queue.0, packet, "", "", Signals(&barrier.waits_on));
         })
     }
@@ -44,7 +48,11 @@ impl<'a> UnfinishedTable<'a> {
         let addresses = format!("src={source:#x}, dst={destination:#x}");
         self.table.row(|out| {
             submission(out, "MEMORY_COPY", copy.outcome, copy.origin);
-            fields!(out, Word(spelling::direction(copy.direction)), AgentName(copy.agent));
+            fields!(
+                out,
+                Word(spelling::direction(copy.direction)),
+                Word(&self.source.agent_name(copy.agent))
+            );
             fields!(out, "", "", "", copy.bytes, Text(&addresses));
         })
     }

@@ -2,15 +2,13 @@
 
 use super::context::{ContextColumns, with_context_columns};
 use super::kernels::KernelTable;
-use super::table::{AgentName, Flags, Table, Word, fields};
+use super::table::{Flags, Table, Word, fields};
 use super::unfinished::UnfinishedTable;
 use crate::source::Source;
 use crate::spelling;
 use crate::stream::Sink;
 use crate::text::{Address, Signals};
-use hsatrace_capture::event::{
-    Barrier, Event, MemoryCopy, MemoryEvent, MemoryOperation, Outcome, Span,
-};
+use hsatrace_capture::event::{Barrier, Event, MemoryCopy, MemoryEvent, Outcome, Span};
 use std::io;
 
 const COPY_HEADER: &str = with_context_columns!(
@@ -26,6 +24,7 @@ const SCRATCH_HEADER: &str = "Kind,Operation,Agent_Id,Queue_Id,Thread_Id,Alloc_F
     Start_Timestamp,End_Timestamp,Allocation_Size";
 
 pub struct WorkTables<'a> {
+    source: &'a Source<'a>,
     kernels: KernelTable<'a>,
     copies: Table,
     context: ContextColumns<'a>,
@@ -39,6 +38,7 @@ impl<'a> WorkTables<'a> {
     pub fn new(source: &'a Source) -> Self {
         let table = |suffix, header| Table::new(source.prefix.draft(suffix), header);
         Self {
+            source,
             kernels: KernelTable::new(source),
             copies: table("_memory_copy_trace.csv", COPY_HEADER),
             context: ContextColumns::new(source.catalog),
@@ -58,9 +58,17 @@ impl<'a> WorkTables<'a> {
         self.copies.row(|out| {
             fields!(out, Word("MEMORY_COPY"), Word(spelling::direction(copy.direction)));
             fields!(out, copy.context.stream.unwrap_or_default().0);
-            fields!(out, AgentName(copy.source_agent), AgentName(copy.destination_agent));
+            fields!(
+                out,
+                Word(&self.source.agent_name(copy.source_agent)),
+                Word(&self.source.agent_name(copy.destination_agent))
+            );
             fields!(out, copy.origin.correlation, span.start_ns, span.end_ns, copy.bytes);
-            fields!(out, Word(spelling::copy_method(copy.kind)), AgentName(copy.agent));
+            fields!(
+                out,
+                Word(spelling::copy_method(copy.kind)),
+                Word(&self.source.agent_name(copy.agent))
+            );
             fields!(out, copy.origin.thread, Address(copy.source), Address(copy.destination));
             fields!(out, copy.origin.submit_ns, Flags(span));
             self.context.put(&copy.context, out);
@@ -70,7 +78,13 @@ impl<'a> WorkTables<'a> {
     fn barrier(&mut self, barrier: &Barrier, span: Option<Span>) -> io::Result<()> {
         let &Barrier { kind, agent, queue, packet, origin, .. } = barrier;
         self.barriers.row(|out| {
-            fields!(out, Word(spelling::barrier(kind)), AgentName(agent), queue.0, origin.thread);
+            fields!(
+                out,
+                Word(spelling::barrier(kind)),
+                Word(&self.source.agent_name(agent)),
+                queue.0,
+                origin.thread
+            );
             fields!(out, packet, origin.correlation);
             fields!(out, span.map(|span| span.start_ns), span.map(|span| span.end_ns));
             fields!(out, origin.submit_ns, Address(barrier.completion_signal));
@@ -83,16 +97,15 @@ impl<'a> WorkTables<'a> {
     }
 
     fn memory(&mut self, event: &MemoryEvent) -> io::Result<()> {
-        use MemoryOperation::{ScratchAllocate, ScratchFree, ScratchReclaim};
         let &MemoryEvent { bytes, thread, span, .. } = event;
         let start = |out: &mut Vec<u8>, kind| {
             fields!(out, Word(kind), Word(spelling::memory_operation(event.operation)));
             match event.agent {
-                Some(agent) => fields!(out, AgentName(agent)),
+                Some(agent) => fields!(out, Word(&self.source.agent_name(agent))),
                 None => fields!(out, Word("")),
             }
         };
-        if matches!(event.operation, ScratchAllocate | ScratchFree | ScratchReclaim) {
+        if spelling::is_scratch(event.operation) {
             self.scratch.row(|out| {
                 start(out, "SCRATCH_MEMORY");
                 fields!(out, event.queue.unwrap_or_default().0, thread, event.flags);

@@ -6,6 +6,7 @@ mod commands;
 mod exporting;
 mod launch;
 mod report;
+mod selecting;
 mod signals;
 mod symbols;
 mod target;

@@ -9,6 +9,7 @@ mod run;
 mod sim;
 mod snapshot;
 mod top;
+mod view;
 
 use anyhow::Result;
 use std::process::ExitCode;
@@ -17,7 +18,7 @@ use std::process::ExitCode;
 pub enum Command {
     /// Trace a program, export its trace and show the top kernels
     Run(run::Run),
-    /// Write CSV files or a timeline from a capture
+    /// Write CSV files, timelines, databases or Parquet from captures
     Export(export::Export),
     /// Show where the time went, and what to do first
     Report(report::Report),
@@ -27,6 +28,8 @@ pub enum Command {
     Query(query::Query),
     /// Watch what a running program does on its GPUs
     Top(top::Top),
+    /// Open a trace in Perfetto's page, serving it from this machine
+    View(view::View),
     /// Pause or resume the recording of a running program, dump it, or show its state
     Ctl(ctl::Ctl),
     /// Show what a running program's queues and threads are doing and waiting for
@@ -44,6 +47,7 @@ impl Command {
             Self::Diff(command) => command.run(),
             Self::Query(command) => command.run(),
             Self::Top(command) => command.run(),
+            Self::View(command) => command.run(),
             Self::Ctl(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Sim(command) => command.run(),

@@ -24,6 +24,7 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let settings = Settings::load(&self.settings)?;
+        self.settings.notes().for_each(say);
         let launcher = Launcher::new(&settings);
         let mut command = self.program.command();
         if let Err(problem) = launcher.check_folder() {
@@ -51,7 +52,7 @@ impl Run {
 fn conclude(launcher: &Launcher, settings: &Settings, ended: Ended, roster: Option<Roster>) {
     let stop = signals::stop_on_interrupt(DEAF_AFTER_THE_END);
     let (captures, mut own) = launcher.collect();
-    Exporting { settings, folder: None, may_defer: true, stop }.export(&captures, &mut own);
+    Exporting { may_defer: true, ..Exporting::new(settings, stop) }.export(&captures, &mut own);
 
     let Ended { status, was_asked_to_end } = ended;
     let has_failed = !status.success() && !was_asked_to_end;

@@ -31,6 +31,8 @@ pub struct Report {
     pub timelines: BTreeSet<String>,
     /// Captures that are left for the user to export.
     pub unexported: Vec<String>,
+    /// Those that were asked for.
+    pub formats: Vec<String>,
     /// A launcher under this one has shown its own summary.
     pub has_inner_launcher: bool,
 }
@@ -65,6 +67,7 @@ impl Report {
         self.folders.extend(other.folders);
         self.timelines.extend(other.timelines);
         self.unexported.extend(other.unexported);
+        self.formats = std::mem::take(&mut self.formats).max(other.formats);
         self.has_inner_launcher |= other.has_inner_launcher;
     }
 
@@ -99,15 +102,16 @@ impl Report {
         }
         lines.extend(self.errors.iter().cloned());
         if !self.unexported.is_empty() {
-            let command = summary::export_command(shown(&common_path(&self.unexported)));
+            let command =
+                summary::export_command_for(shown(&common_path(&self.unexported)), &self.formats);
             lines.push(format!("to export, run: {command}"));
         }
         table::top_kernels(&self.kernels) + &String::from_iter(lines.iter().map(line))
     }
 }
 
-fn common_path<'a>(paths: impl IntoIterator<Item = &'a String>) -> PathBuf {
-    let common = paths.into_iter().map(PathBuf::from).reduce(|a, b| {
+pub fn common_path(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> PathBuf {
+    let common = paths.into_iter().map(Into::into).reduce(|a: PathBuf, b| {
         a.iter().zip(&b).take_while(|(a, b)| a == b).map(|(part, _)| part).collect()
     });
     common.unwrap_or_default()
