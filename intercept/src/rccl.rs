@@ -1,4 +1,4 @@
-//! RCCL's operations, through the table that it registers.
+//! RCCL's operations, through its table of functions.
 
 use crate::context::{Purpose, Visit};
 use crate::failure::guard;
@@ -14,8 +14,8 @@ use hsatrace_hsa::api::rccl::{
 };
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 const SLOTS: usize = 64;
 /// The most parameters of any operation, ours included.
@@ -31,11 +31,22 @@ pub struct Group {
     pending: Cell<Option<(Collective, StreamId)>>,
 }
 
+static IS_CLAIMED: AtomicBool = AtomicBool::new(false);
+
+pub fn is_connected() -> bool {
+    IS_CLAIMED.load(Relaxed)
+}
+
 /// Call before other tools see the table, so that our questions are not among their calls.
-pub fn remember(table: &Table) {
+/// False if the wrappers already lead to another.
+pub fn claim(table: &Table) -> bool {
+    if IS_CLAIMED.swap(true, Relaxed) {
+        return false;
+    }
     for slot in [COUNT_RANKS_SLOT, USER_RANK_SLOT] {
         NEXT[slot].store(table.get(slot), Relaxed);
     }
+    true
 }
 
 macro_rules! wrap {

@@ -38,14 +38,16 @@ pub fn assert_kernels_match(trace: &Trace, log: &Log) {
     let entries: Vec<_> = log.dispatches().filter(|entry| entry.finished).collect();
     assert_eq!(rows.len(), entries.len(), "kernels in the trace (left) and in the log (right)");
 
+    let are_mangled = rows.iter().any(|row| row.text("Kernel_Name").ends_with(".kd"));
     let mut launches = BTreeMap::<Launch, (Vec<&Row>, Vec<&Entry>)>::new();
     for row in &rows {
-        let (name, agent) = (row.text("Kernel_Name"), row.text("Agent_Id"));
+        let (name, agent) = (row.text("Kernel_Name").trim_end_matches(".kd"), row.text("Agent_Id"));
         let (grid, workgroup) = (row.xyz("Grid_Size"), row.xyz("Workgroup_Size"));
         launches.entry(Launch { name, agent, grid, workgroup }).or_default().0.push(row);
     }
     for entry in &entries {
-        let (name, agent) = (&names[entry.name.as_str()], &gpus[entry.gpu as usize]);
+        let name = if are_mangled { &entry.name } else { &names[entry.name.as_str()] };
+        let agent = &gpus[entry.gpu as usize];
         let launch = Launch { name, agent, grid: entry.grid, workgroup: entry.workgroup };
         launches.entry(launch).or_default().1.push(entry);
     }

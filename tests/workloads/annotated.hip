@@ -209,6 +209,15 @@ SCENARIO(two_hips) {
   OK(hipDeviceSynchronize());
 }
 
+// What a real RCCL can do without a communicator, for which it would need a real GPU's topology.
+SCENARIO(refused_collective) {
+  void* rccl = open_library("RCCL");
+  OK(hipFree(nullptr));
+  OK(call<int>(rccl, "ncclGroupStart"));
+  OK(call<int>(rccl, "ncclGroupEnd"));
+  CHECK(call<int>(rccl, "ncclAllReduce", nullptr, nullptr, size_t{1}, 0, 0, nullptr, nullptr) == 4);
+}
+
 // The communicator of the stand-in for RCCL.
 struct Communicator {
   int rank, ranks;
@@ -226,7 +235,8 @@ SCENARIO(collectives) {
   report("world", {{"address", reinterpret_cast<uint64_t>(&world)}});
   const size_t counts[] = {1, 2, 3, 4};
   OK(call<int>(rccl, "ncclAllReduce", counts, counts, size_t{1000}, FLOAT32, SUM, &world, stream));
-  OK(call<int>(rccl, "ncclAllToAllv", counts, counts, counts, counts, counts, counts, FLOAT32, &world, stream));
+  OK(call<int>(rccl, "ncclAllToAllv", counts, counts, counts, counts, counts, counts, FLOAT32, &world,
+               stream));
   OK(call<int>(rccl, "ncclGroupStart"));
   OK(call<int>(rccl, "ncclSend", counts, size_t{10}, BFLOAT16, 2, &world, stream));
   OK(call<int>(rccl, "ncclRecv", counts, size_t{5}, BFLOAT16, 2, &world, stream));

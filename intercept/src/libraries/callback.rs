@@ -40,10 +40,7 @@ impl Loaded {
         if self.is_offered() {
             return true;
         }
-        let start = self.zeroed.start.next_multiple_of(8);
-        let count = self.zeroed.end.saturating_sub(start) as usize / 8;
-        // SAFETY: the library is never unloaded, and of its variables we write only the callback.
-        let variables = unsafe { std::slice::from_raw_parts(start as *const AtomicUsize, count) };
+        let variables = self.variables();
         let before = Vec::from_iter(variables.iter().map(|word| word.load(Relaxed)));
         // SAFETY: it only stores the pointer.
         unsafe { register(ours) };

@@ -4,6 +4,7 @@
 
 mod callback;
 mod register;
+mod unregistered;
 
 pub use callback::check_callbacks;
 pub use register::Table;
@@ -19,8 +20,8 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 const HIP: &str = "libamdhip64";
 const ROCTX: &str = "libroctx64";
@@ -69,6 +70,14 @@ impl Loaded {
         unsafe { self.library.get::<T>(name.to_bytes_with_nul()).ok().map(|symbol| *symbol) }
     }
 
+    /// Those that start as zero, word by word.
+    fn variables(&self) -> &'static [AtomicUsize] {
+        let start = self.zeroed.start.next_multiple_of(8);
+        let count = self.zeroed.end.saturating_sub(start) as usize / 8;
+        // SAFETY: the library is never unloaded.
+        unsafe { std::slice::from_raw_parts(start as *const AtomicUsize, count) }
+    }
+
     /// That of the file itself, which has the version in full.
     pub fn file_name(&self) -> String {
         let path = self.path.canonicalize();
@@ -102,18 +111,19 @@ pub fn look_around(tracer: &Tracer) {
             unconnected(HIP).for_each(|library| hip::connect(&library, tracer));
         }
         unconnected(ROCTX).for_each(|library| markers::connect(&library));
-        for (is_traced, start, name, what) in [
-            (traced.marker, SDK_ROCTX, c"rocprofiler_register_import_roctx", "markers"),
-            (traced.rccl, RCCL, c"rocprofiler_register_import_rccl", "calls"),
-        ] {
-            for library in Loaded::all(start, |_| is_traced) {
-                if let Some(cause) = register::obstacle(&library, name) {
-                    tracer.note(format!(
-                        "the {what} of {} are not traced: {cause}",
-                        library.file_name()
-                    ));
-                }
-            }
+        for library in Loaded::all(SDK_ROCTX, |_| traced.marker && !register::is_preloaded()) {
+            let name = library.file_name();
+            tracer.note(format!("the markers of {name} are not traced: that takes hsatrace run"));
+        }
+        for library in Loaded::all(RCCL, |_| traced.rccl) {
+            // SAFETY: the symbol is not used.
+            let registers = unsafe { library.symbol::<usize>(c"rocprofiler_register_import_rccl") };
+            let cause = match registers {
+                Some(_) if !register::is_preloaded() => "that takes hsatrace run",
+                None if !unregistered::connect_rccl(&library) => "it has no table of functions",
+                _ => continue,
+            };
+            tracer.note(format!("the calls of {} are not traced: {cause}", library.file_name()));
         }
     }
     check_callbacks(tracer);

@@ -18,7 +18,7 @@ type Register =
     unsafe extern "C-unwind" fn(*const c_char, usize, u32, *const *const u64, u64, usize) -> c_int;
 
 /// The entries of a table, which grows only at its end.
-pub struct Table<'a>(&'a [AtomicUsize]);
+pub struct Table<'a>(pub(super) &'a [AtomicUsize]);
 
 impl Table<'_> {
     /// # Safety
@@ -56,17 +56,13 @@ unsafe extern "C-unwind" fn register(
     id: usize,
 ) -> c_int {
     // The wrappers can lead to one copy of each library.
-    static IS_TAKEN: [AtomicBool; 2] = [const { AtomicBool::new(false) }; _];
-    let is_first = |which: usize| !IS_TAKEN[which].swap(true, Relaxed);
+    static HAS_ROCTX: AtomicBool = AtomicBool::new(false);
     // SAFETY: the caller vouches for the name, and these two libraries' tables have that shape.
     unsafe {
         let name = if library.is_null() { c"" } else { CStr::from_ptr(library) };
-        let is_roctx = name == c"roctx" && count >= 3 && is_first(0);
-        let is_rccl = name == c"rccl" && count >= 1 && is_first(1);
+        let is_roctx = name == c"roctx" && count >= 3 && !HAS_ROCTX.swap(true, Relaxed);
         let table = |index| Table::new(*tables.add(index));
-        if is_rccl {
-            rccl::remember(&table(0));
-        }
+        let is_rccl = name == c"rccl" && count >= 1 && rccl::claim(&table(0));
         let real = || {
             Loaded::all("librocprofiler-register", |_| true).first()?.symbol::<Register>(REGISTER)
         };
@@ -86,21 +82,14 @@ unsafe extern "C-unwind" fn register(
     }
 }
 
-/// Why the library's table will not come our way. One that registers exports `import`.
-pub fn obstacle(library: &Loaded, import: &CStr) -> Option<&'static str> {
-    // SAFETY: neither symbol is used.
-    let (import, first) = unsafe {
-        let first = Library::this().get::<usize>(REGISTER.to_bytes_with_nul()).map(|it| *it);
-        (library.symbol::<usize>(import), first.unwrap_or(0))
-    };
-    let mut is_ours = false;
+/// Whether a library that registers a table finds us first.
+pub fn is_preloaded() -> bool {
+    // SAFETY: the symbol is not used.
+    let first = unsafe { Library::this().get::<usize>(REGISTER.to_bytes_with_nul()).map(|it| *it) };
+    let (first, mut is_ours) = (first.unwrap_or(0) as u64, false);
     each_module(|module| {
-        is_ours = holds(module, first as u64) && holds(module, obstacle as *const () as u64);
+        is_ours = holds(module, first) && holds(module, is_preloaded as *const () as u64);
         is_ours
     });
-    match (import, is_ours) {
-        (None, _) => Some("it was built without rocprofiler-register"),
-        (_, false) => Some("that takes hsatrace run"),
-        _ => None,
-    }
+    is_ours
 }

@@ -32,6 +32,11 @@ pub fn installed_marker(folder: &Path) -> PathBuf {
     folder.join(".installed")
 }
 
+/// Programs and libraries for 7.2.4 that only `cargo xtask slow` uses.
+pub fn third_party_folder() -> PathBuf {
+    cache().join("third-party-7.2.4")
+}
+
 pub fn perfetto_folder() -> PathBuf {
     cache().join("perfetto-52")
 }

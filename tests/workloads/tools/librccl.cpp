@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-extern "C" int rocprofiler_register_library_api_table(const char*, uint32_t (*)(), uint32_t, void**, uint64_t, void*);
+extern "C" int rocprofiler_register_library_api_table(const char*, uint32_t (*)(), uint32_t, void**, uint64_t,
+                                                      void*);
 extern "C" uint32_t rocprofiler_register_import_rccl() { return 1; }
 
 namespace {
@@ -70,7 +71,8 @@ int through(int slot, Arguments... values) {
 }  // namespace
 
 extern "C" {
-int ncclAllReduce(void* from, void* to, size_t count, int type, int reduction, Communicator* on, void* stream) {
+int ncclAllReduce(void* from, void* to, size_t count, int type, int reduction, Communicator* on,
+                  void* stream) {
   return through(1, from, to, count, type, reduction, on, stream);
 }
 int ncclAllToAllv(void* from, void* sent, void* sent_at, void* to, void* got, void* got_at, int type,

@@ -2,7 +2,8 @@
 #include <atomic>
 #include <cstdint>
 
-extern "C" int rocprofiler_register_library_api_table(const char*, uint32_t (*)(), uint32_t, void**, uint64_t, void*);
+extern "C" int rocprofiler_register_library_api_table(const char*, uint32_t (*)(), uint32_t, void**, uint64_t,
+                                                      void*);
 extern "C" uint32_t rocprofiler_register_import_roctx() { return 1; }
 
 namespace {

@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hsatrace_test_runtimes::{Runtime, installed_marker, perfetto_folder};
+use hsatrace_test_runtimes::{Runtime, installed_marker, perfetto_folder, third_party_folder};
 use tempfile::TempDir;
 
 use crate::debian;
@@ -44,11 +44,24 @@ fn from_conda_forge(folder: &Path) -> Result<()> {
         .run()
 }
 
-/// Unpacks the packages with all that they depend on, down to the C library.
 fn from_debian(folder: &Path) -> Result<()> {
     const LIBRARIES: &str = "libhsa-runtime64-1 libamdhip64-7 libroctx64-4";
     const HEADERS: &str = "libhsa-runtime-dev libamdhip64-dev libroctx-dev";
+    unpack(LIBRARIES, HEADERS, folder)?;
+    // HIP loads LLVM, whose run path `$ORIGIN/../lib` hides the program's own search path.
+    Ok(symlink("x86_64-linux-gnu", folder.join("usr/lib/lib"))?)
+}
 
+/// Needs 1.5 GB.
+pub fn install_third_party() -> Result<()> {
+    const PACKAGES: &str =
+        "librocrand1 librocrand1-tests libhiprand1 libhiprand1-tests librccl1 librocm-smi64-7";
+    let what = "rocRAND, hipRAND and RCCL from Debian experimental";
+    once(what, &third_party_folder(), |folder| unpack("", PACKAGES, folder))
+}
+
+/// Unpacks the first packages with all that they depend on, down to the C library, and the others alone.
+fn unpack(with_dependencies: &str, alone: &str, folder: &Path) -> Result<()> {
     // Readable by all, because apt downloads as a user of its own.
     let state = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir()?;
     let configuration = private_apt(state.path())?;
@@ -60,18 +73,19 @@ fn from_debian(folder: &Path) -> Result<()> {
         command(&line).arg("-c").arg(&configuration).current_dir(&downloads).run()
     };
     apt("update")?;
-    apt(&format!("install --download-only --no-install-recommends -t experimental {LIBRARIES}"))?;
-    apt(&format!("download -t experimental {HEADERS}"))?;
+    apt(&format!(
+        "install --download-only --no-install-recommends -t experimental {with_dependencies}"
+    ))?;
+    apt(&format!("download -t experimental {alone}"))?;
 
     let packages = [files_ending(&archives, "deb")?, files_ending(&downloads, "deb")?].concat();
-    let wanted = format!("libhsa-runtime64-1_{}", Runtime::V7_2);
+    let wanted = format!("_{}", Runtime::V7_2);
     let found = packages.iter().any(|path| path.to_string_lossy().contains(&wanted));
     ensure!(found, "Debian experimental now has another version");
     for package in packages {
         command("dpkg -x").arg(package).arg(folder).run()?;
     }
-    // HIP loads LLVM, whose run path `$ORIGIN/../lib` hides the program's own search path.
-    Ok(symlink("x86_64-linux-gnu", folder.join("usr/lib/lib"))?)
+    Ok(())
 }
 
 /// Sets apt up for sid and experimental on the machine's own mirror, with all its state in

@@ -48,6 +48,16 @@ const CHECKS: &[Check] = &[
         run: || test::run(&test::Options { require_all: false, release: true, filters: vec![] }),
     },
     Check {
+        name: "third-party",
+        about: "Debian's rocRAND and hipRAND tests match the simulator's log, and its RCCL is traced",
+        run: || {
+            crate::debian::install(crate::debian::ROCM)?;
+            crate::runtimes::install()?;
+            crate::runtimes::install_third_party()?;
+            command("cargo test --locked -p hsatrace-tests --test third_party -- --nocapture").run()
+        },
+    },
+    Check {
         name: "soak",
         about: "100 million dispatches with queue and thread churn: exact counts, and nothing grows",
         run: || scaled_up("a_soak_with", "HSA_TEST_SOAK_DISPATCHES", "100000000"),
