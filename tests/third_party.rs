@@ -59,7 +59,7 @@ fn hiprand() {
 fn rccl_without_rocprofiler_register() {
     let rccl = third_party_folder().join("usr/lib/x86_64-linux-gnu/librccl.so.1");
     let (loader, path) = (RUNTIME.loader().unwrap(), library_path());
-    let workload = Workload::new(RUNTIME, "annotated.hip refused_collective").env("RCCL", rccl);
+    let workload = Workload::new(RUNTIME, "annotated.hip empty_groups").env("RCCL", rccl);
     let run = workload.wrapped(&[loader.to_str().unwrap(), "--library-path", &path]).run();
     let calls = run.trace().csv("rccl_api_trace");
     let calls =
@@ -67,7 +67,7 @@ fn rccl_without_rocprofiler_register() {
     let expected = [
         ["ncclGroupStart", "ncclSuccess"],
         ["ncclGroupEnd", "ncclSuccess"],
-        ["ncclAllReduce", "ncclInvalidArgument"],
+        ["ncclGroupEnd", "ncclInvalidUsage"],
     ];
     assert_eq!(calls, expected);
 }

@@ -210,12 +210,12 @@ SCENARIO(two_hips) {
 }
 
 // What a real RCCL can do without a communicator, for which it would need a real GPU's topology.
-SCENARIO(refused_collective) {
+SCENARIO(empty_groups) {
   void* rccl = open_library("RCCL");
   OK(hipFree(nullptr));
   OK(call<int>(rccl, "ncclGroupStart"));
   OK(call<int>(rccl, "ncclGroupEnd"));
-  CHECK(call<int>(rccl, "ncclAllReduce", nullptr, nullptr, size_t{1}, 0, 0, nullptr, nullptr) == 4);
+  CHECK(call<int>(rccl, "ncclGroupEnd") != 0);
 }
 
 // The communicator of the stand-in for RCCL.

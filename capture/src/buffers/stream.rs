@@ -132,8 +132,10 @@ impl Slot<'_> {
     pub fn put_bytes(&mut self, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks();
         words.iter().for_each(|&word| self.put(u64::from_le_bytes(word)));
-        if !rest.is_empty() {
-            self.put(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
+        match (rest.len(), bytes.last_chunk()) {
+            (0, _) => {}
+            (length, Some(&last)) => self.put(u64::from_le_bytes(last) >> (64 - 8 * length)),
+            (_, None) => self.put(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))),
         }
     }
 

@@ -80,6 +80,11 @@ pub(crate) static GROUPS: &[Group] = &[
     },
     Group { name: "@hsa", meaning: "All of HSA", contains: |f| f.domain.library() == Library::Hsa },
     Group { name: "@hip", meaning: "All of HIP", contains: |f| f.domain.library() == Library::Hip },
+    Group {
+        name: "@compiler",
+        meaning: "The two HIP calls that the compiler puts before each `<<<...>>>` launch",
+        contains: |f| f.domain == Domain::HipCompiler,
+    },
     Group { name: "@rccl", meaning: "All of RCCL", contains: |f| f.domain == Domain::Rccl },
     Group {
         name: "@launch",

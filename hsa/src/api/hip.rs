@@ -12,6 +12,9 @@ const FIRST_ID: u16 = 1024;
 /// The arguments of this call are the largest since HIP 6.0, so they decide where [`Frame`] ends.
 pub const LARGEST_CALL: &str = "hipChooseDeviceR0600";
 
+/// Enough for the launch calls, and cleared without a call to `memset`.
+const COMMON_BYTES: usize = 96;
+
 pub type Phase = unsafe extern "C" fn(operation: u32, frame: &mut Frame);
 
 /// What HIP 6 and 7 keep on their stack during a call, uninitialised. It is smaller in HIP 5.
@@ -36,8 +39,8 @@ pub struct Call {
     pub function: Function,
     /// The bytes of its struct.
     size: u16,
-    /// Of each parameter in it.
-    offsets: &'static [u16],
+    /// The offset and size of each parameter in it.
+    offsets: &'static [(u16, u8)],
     pub stream: Option<Place>,
     pub role: Role,
     /// Whether any parameter has a target.
@@ -94,7 +97,7 @@ impl Function {
     pub(super) const fn lying(
         self,
         size: u16,
-        offsets: &'static [u16],
+        offsets: &'static [(u16, u8)],
         stream: Option<Place>,
         role: Role,
     ) -> Call {
@@ -144,7 +147,10 @@ impl Call {
     pub unsafe fn prepare(&self, frame: *mut Frame, on_entry: Phase, on_exit: Phase) {
         // SAFETY: the caller vouches for the frame. The extra word is what `word` may read past the end.
         unsafe {
-            frame.cast::<u8>().write_bytes(0, ARGUMENTS_AT + usize::from(self.size) + 8);
+            match ARGUMENTS_AT + usize::from(self.size) + 8 {
+                ..=COMMON_BYTES => frame.cast::<[u8; COMMON_BYTES]>().write([0; _]),
+                bytes => frame.cast::<u8>().write_bytes(0, bytes),
+            }
             (&raw mut (*frame).spare).write([0; 2]);
             (&raw mut (*frame).on_entry).write(on_entry);
             (&raw mut (*frame).on_exit).write(on_exit);
@@ -163,8 +169,8 @@ impl Call {
     /// `frame` is of this call, which has written its outputs if `has_ended`.
     #[inline(always)]
     pub unsafe fn record(&self, frame: &Frame, has_ended: bool, out: &mut impl FnMut(u64)) {
-        for (param, &offset) in self.function.params.iter().zip(self.offsets) {
-            out(param.scalar.mask(frame.word(offset)));
+        for &(offset, size) in self.offsets {
+            out(Scalar::Unsigned(size).mask(frame.word(offset)));
         }
         if self.follows_pointers && has_ended {
             for (index, shape, source) in self.targets(frame) {
@@ -193,9 +199,13 @@ impl Call {
 
     fn targets(&self, frame: &Frame) -> impl Iterator<Item = (usize, &Shape, *const u8)> {
         let params = self.function.params.iter().zip(self.offsets).enumerate();
-        params.filter_map(|(index, (param, &offset))| match (&param.target, frame.word(offset)) {
-            (Some((Target::One(shape), _)), address @ 1..) => Some((index, shape, address as _)),
-            _ => None,
+        params.filter_map(|(index, (param, &(offset, _)))| {
+            match (&param.target, frame.word(offset)) {
+                (Some((Target::One(shape), _)), address @ 1..) => {
+                    Some((index, shape, address as _))
+                }
+                _ => None,
+            }
         })
     }
 }

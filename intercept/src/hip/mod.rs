@@ -16,6 +16,7 @@ use crate::tracer::{Tracer, tracer};
 use hsatrace_capture::catalog::StreamId;
 use hsatrace_capture::event::Task;
 use hsatrace_config::Settings;
+use hsatrace_hsa::api::Domain;
 use hsatrace_hsa::api::hip::{CALLS, Call, Frame, LARGEST_CALL, LAST_OPERATION, Place, Role};
 use objects::{Graphs, Streams};
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -29,8 +30,8 @@ const NOT_WANTED: c_int = 1;
 struct Plan {
     call: &'static Call,
     is_wanted: bool,
-    /// Cleared if a loaded HIP gives this number to another function.
-    is_known: AtomicBool,
+    /// Cleared too if a loaded HIP gives this number to another function.
+    is_followed: AtomicBool,
 }
 
 pub struct Hip {
@@ -47,8 +48,10 @@ impl Hip {
         let mut plans = Box::from_iter((0..=LAST_OPERATION).map(|_| None));
         for call in &CALLS {
             let is_wanted = settings.records_function(&call.function);
+            // The others may submit work, which is tied to them even if they are not recorded.
+            let is_followed = is_wanted || call.function.domain != Domain::HipCompiler;
             plans[call.operation() as usize] =
-                Some(Plan { call, is_wanted, is_known: true.into() });
+                Some(Plan { call, is_wanted, is_followed: is_followed.into() });
         }
         let hides_hsa_calls = settings.hides_hsa_calls_in_hip();
         Self {
@@ -86,7 +89,7 @@ impl Hip {
         }
         for (plan, name) in names() {
             if name.is_some_and(|name| name != plan.call.function.name) {
-                plan.is_known.store(false, Relaxed);
+                plan.is_followed.store(false, Relaxed);
             }
         }
         true
@@ -108,7 +111,7 @@ pub fn connect(library: &Loaded, tracer: &Tracer) {
 
 unsafe extern "C" fn callback(domain: u32, operation: u32, frame: *mut c_void) -> c_int {
     let plan = tracer().filter(|_| domain == API_DOMAIN).and_then(|it| it.hip.plan(operation));
-    let Some(plan) = plan.filter(|plan| plan.is_known.load(Relaxed)) else { return NOT_WANTED };
+    let Some(plan) = plan.filter(|plan| plan.is_followed.load(Relaxed)) else { return NOT_WANTED };
     // SAFETY: the callback is only given to a HIP that has this frame.
     unsafe { plan.call.prepare(frame.cast(), on_entry, on_exit) };
     0
@@ -119,52 +122,70 @@ fn with_plan(operation: u32, work: impl FnOnce(&Plan, (&Thread, &Tracer))) {
     if let Some((thread, tracer)) = thread::current().zip(tracer())
         && let Some(plan) = tracer.hip.plan(operation)
     {
-        guard(|| work(plan, (thread, tracer)));
+        guard(
+            #[inline(always)]
+            || work(plan, (thread, tracer)),
+        );
     }
 }
 
 unsafe extern "C" fn on_entry(operation: u32, frame: &mut Frame) {
-    with_plan(operation, |&Plan { call, is_wanted, .. }, us @ (thread, tracer)| {
-        // SAFETY: HIP has filled in the arguments, and is about to read what they point to.
-        let purpose = unsafe { purpose(call, frame, thread, &tracer.hip) };
-        let visit = Visit::begin(thread, purpose, is_wanted, tracer.hip.hides_hsa_calls);
-        frame.spare = visit.into();
-        if call.function.blocking && visit.is_recorded() {
-            record(call, frame, None, us);
-        }
-        match (call.role, purpose.stream) {
-            (Role::DestroyStream, Some(stream @ StreamId(1..))) => {
-                tracer.hip.completions.wait_for_stream(stream)
+    with_plan(
+        operation,
+        #[inline(always)]
+        |&Plan { call, is_wanted, .. }, us @ (thread, tracer)| {
+            // SAFETY: HIP has filled in the arguments, and is about to read what they point to.
+            let purpose = unsafe { purpose(call, frame, thread, &tracer.hip) };
+            let visit = Visit::begin(thread, purpose, is_wanted, tracer.hip.hides_hsa_calls);
+            frame.spare = visit.into();
+            if call.function.blocking && visit.is_recorded() {
+                record(call, frame, None, us);
             }
-            (Role::DestroyGraph(_), _) => tracer.hip.completions.wait_for_those_due(),
-            _ => {}
-        }
-    });
+            match (call.role, purpose.stream) {
+                (Role::DestroyStream, Some(stream @ StreamId(1..))) => {
+                    tracer.hip.completions.wait_for_stream(stream)
+                }
+                (Role::DestroyGraph(_), _) => tracer.hip.completions.wait_for_those_due(),
+                _ => {}
+            }
+        },
+    );
 }
 
 unsafe extern "C" fn on_exit(operation: u32, frame: &mut Frame) {
-    with_plan(operation, |&Plan { call, .. }, us @ (thread, tracer)| {
-        let visit = Visit::from(frame.spare);
-        if visit.is_recorded() {
-            record(call, frame, Some(0), us);
-        }
-        visit.end(thread);
-        // SAFETY: the call has written its outputs, and HIP is done with the frame.
-        unsafe {
-            if let (Role::CreateStream, Some(place)) = (call.role, call.stream) {
-                tracer.hip.streams.id(frame.read(place), thread);
+    with_plan(
+        operation,
+        #[inline(always)]
+        |&Plan { call, .. }, us @ (thread, tracer)| {
+            let visit = Visit::from(frame.spare);
+            if visit.is_recorded() {
+                record(call, frame, Some(0), us);
             }
-            call.release(frame);
-        }
-    });
+            visit.end(thread);
+            // SAFETY: the call has written its outputs, and HIP is done with the frame.
+            unsafe {
+                if let (Role::CreateStream, Some(place)) = (call.role, call.stream) {
+                    tracer.hip.streams.id(frame.read(place), thread);
+                }
+                call.release(frame);
+            }
+        },
+    );
 }
 
 #[inline(always)]
 fn record(call: &Call, frame: &Frame, result: Option<u64>, us: (&Thread, &Tracer)) {
-    Visit::from(frame.spare).record(us, call.function.id, result, call.max_words(), |slot| {
-        // SAFETY: the frame is of this call.
-        unsafe { call.record(frame, result.is_some(), &mut |word| slot.put(word)) }
-    });
+    Visit::from(frame.spare).record(
+        us,
+        call.function.id,
+        result,
+        call.max_words(),
+        #[inline(always)]
+        |slot| {
+            // SAFETY: the frame is of this call.
+            unsafe { call.record(frame, result.is_some(), &mut |word| slot.put(word)) }
+        },
+    );
 }
 
 /// # Safety

@@ -58,34 +58,41 @@ impl Markers {
 
 #[inline(always)]
 fn handle(operation: Operation, text: &[u8]) {
-    guard(|| {
-        if tracer().is_none() && early::keep(operation, text) {
-            return;
-        }
-        if let Some((tracer, thread)) = tracer().zip(thread::current()) {
-            apply(operation, text, host_clock::now(), thread, tracer);
-        }
-    });
+    guard(
+        #[inline(always)]
+        || {
+            if tracer().is_none() && early::keep(operation, text) {
+                return;
+            }
+            if let Some((tracer, thread)) = tracer().zip(thread::current()) {
+                apply(operation, text, host_clock::now(), thread, tracer);
+            }
+        },
+    );
 }
 
 #[inline(always)]
 fn apply(operation: Operation, text: &[u8], at: HostTicks, thread: &Thread, tracer: &Tracer) {
     let Ok(mut records) = thread.records.try_borrow_mut() else { return };
     let marking = Marking { at, thread, tracer };
-    thread.ranges.change(tracer.settings.trace.marker, |open| match operation {
-        Operation::Push => {
-            open.push(marking.open(MarkerKind::Nested, text, open.depth(), &mut records), text);
-        }
-        Operation::Pop => {
-            let close = |opening, text: &[u8]| {
-                marking.close(MarkerKind::Nested, opening, text, &mut records)
-            };
-            if !open.pop(close) {
-                marking.unmatched("roctxRangePop", 0, &mut records);
+    thread.ranges.change(
+        tracer.settings.trace.marker,
+        #[inline(always)]
+        |open| match operation {
+            Operation::Push => {
+                open.push(marking.open(MarkerKind::Nested, text, open.depth(), &mut records), text);
             }
-        }
-        _ => marking.apply_rarer(operation, text, open, &mut records),
-    });
+            Operation::Pop => {
+                let close = |opening, text: &[u8]| {
+                    marking.close(MarkerKind::Nested, opening, text, &mut records)
+                };
+                if !open.pop(close) {
+                    marking.unmatched("roctxRangePop", 0, &mut records);
+                }
+            }
+            _ => marking.apply_rarer(operation, text, open, &mut records),
+        },
+    );
 }
 
 /// One call to roctx.

@@ -113,6 +113,9 @@ impl Batch<'_> {
 
     #[inline(never)]
     fn push_with_context(&mut self, record: [u64; 9]) {
+        if let [only] = *self.context() {
+            return self.submitting.records().push_with(record, &[only]);
+        }
         let mut context = ContextWords::default();
         self.context().iter().for_each(|&word| context.put(word));
         if let Some(position) = graph_position(context.words()) {

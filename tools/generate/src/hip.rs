@@ -99,9 +99,9 @@ impl<'u> Call<'_, 'u> {
         let function = self.function;
         let (mut params, mut offsets) = (Vec::new(), Vec::new());
         for field in self.arguments.map(fields).unwrap_or_default() {
-            for (param, offset) in self.params(field, types)? {
+            for (param, offset, size) in self.params(field, types)? {
                 params.push(param);
-                offsets.push(offset);
+                offsets.push((offset, size.min(8)));
             }
         }
         let size = self.arguments.map_or(Ok(0), |arguments| arguments.get_sizeof())?;
@@ -120,8 +120,12 @@ impl<'u> Call<'_, 'u> {
         ))
     }
 
-    /// Expressions of `api::Param` with their offsets. A small struct gives one for each member.
-    fn params(&self, field: Entity<'u>, types: &mut Types<'_, 'u>) -> Result<Vec<(String, usize)>> {
+    /// Expressions of `api::Param` with offset and size. A small struct gives one for each member.
+    fn params(
+        &self,
+        field: Entity<'u>,
+        types: &mut Types<'_, 'u>,
+    ) -> Result<Vec<(String, usize, usize)>> {
         let (label, offset) = (name(field), field.get_offset_of_field()? / 8);
         let qualified = format!("{}.{label}", self.function);
         let assignment = self.source.split_once(&format!("cb_data.args.{qualified} ="));
@@ -129,25 +133,33 @@ impl<'u> Call<'_, 'u> {
             return Ok(Vec::new());
         };
         if assigned.lines().next().is_some_and(|line| line.contains("strdup")) {
-            return Ok(vec![(format!("pointer({label:?}, One(STRING), Always)"), offset)]);
+            return Ok(vec![(format!("pointer({label:?}, One(STRING), Always)"), offset, 8)]);
         }
         let declared = field.get_type().context("a field without a type")?;
         let pointee = declared.get_pointee_type();
         let pointee = pointee.filter(|_| offset == 0 && matches(WRITES_FIRST, self.function));
         if let Some(scalar) = pointee.and_then(|pointee| scalar(pointee, types)) {
-            return Ok(vec![(format!("pointer({label:?}, One(Scalar({scalar})), Success)"), 0)]);
+            return Ok(vec![(format!("pointer({label:?}, One(Scalar({scalar})), Success)"), 0, 8)]);
         }
         if let Some(scalar) = scalar(declared, types) {
-            return Ok(vec![(format!("value({label:?}, {scalar})"), offset)]);
+            return Ok(vec![(
+                format!("value({label:?}, {scalar})"),
+                offset,
+                declared.get_sizeof()?,
+            )]);
         }
         let members = fields(declared).into_iter().map(|member| {
             let scalar = scalar(member.get_type()?, types)?;
             let param = format!("value(\"{label}.{}\", {scalar})", name(member));
-            Some((param, offset + member.get_offset_of_field().ok()? / 8))
+            Some((
+                param,
+                offset + member.get_offset_of_field().ok()? / 8,
+                member.get_type()?.get_sizeof().ok()?,
+            ))
         });
         let members =
             members.collect::<Option<Vec<_>>>().filter(|all| (1..=4).contains(&all.len()));
-        Ok(members.unwrap_or_else(|| vec![(format!("value({label:?}, Omitted)"), offset)]))
+        Ok(members.unwrap_or_else(|| vec![(format!("value({label:?}, Omitted)"), offset, 1)]))
     }
 
     /// An expression of `api::hip::Role`.
