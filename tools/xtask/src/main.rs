@@ -3,6 +3,7 @@
 mod bench;
 mod debian;
 mod demo;
+mod dist;
 mod generate;
 mod lint;
 mod runtimes;
@@ -26,6 +27,8 @@ enum Task {
     Bench(bench::Options),
     /// Install ROCm 6.3.3 and 7.2.4 and Perfetto's trace processor into the tests' cache folder
     Runtimes,
+    /// Build the wheel and the tarball, for glibc 2.17 and later, in target/dist
+    Dist,
     /// Check the format of every source file, and run each language's linter
     Lint,
     /// Run the checks that take too long for every commit
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Runtimes => runtimes::install(),
+        Task::Dist => dist::build().map(drop),
         Task::Lint => lint::run(),
         Task::Slow(options) => slow::run(&options),
         Task::Generate(options) => generate::run(&options),

@@ -1,9 +1,12 @@
 //! The subcommands, one file each.
 
+mod completions;
 mod ctl;
 mod diff;
 mod export;
 mod query;
+mod env;
+mod man;
 mod report;
 mod run;
 mod sim;
@@ -36,6 +39,12 @@ pub enum Command {
     Snapshot(snapshot::Snapshot),
     /// Run a program on a simulated GPU
     Sim(sim::Sim),
+    /// Print the variables that trace a job script's programs: eval "$(hsatrace env)"
+    Env(env::Env),
+    /// Print the script that completes these commands in a shell
+    Completions(completions::Completions),
+    /// Print the man page
+    Man(man::Man),
 }
 
 impl Command {
@@ -51,6 +60,9 @@ impl Command {
             Self::Ctl(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Sim(command) => command.run(),
+            Self::Env(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
         }
     }
 }

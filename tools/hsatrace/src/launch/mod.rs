@@ -10,5 +10,5 @@ mod witness;
 
 pub use child::{Ended, Program, beyond_the_group, run};
 pub use launcher::Launcher;
-pub use loading::{add_simulator, is_simulated};
+pub use loading::{add_simulator, add_tracer, is_simulated};
 pub use roster::Roster;

@@ -1,7 +1,7 @@
 //! `cargo install` keeps only the executable, which must then carry both libraries.
 
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
@@ -15,7 +15,7 @@ pub fn run() -> Result<()> {
     debian::install(debian::ROCM)?;
     let directory = TempDir::with_prefix("hsatrace-install-")?;
     let [checkout, target, cargo_home, root, home] =
-        ["checkout", "target", "cargo", "root", "home"].map(|name| directory.path().join(name));
+        ["checkout", "target", "cargo", "my root", "home"].map(|name| directory.path().join(name));
     command("git clone --quiet").arg(workspace()).arg(&checkout).run()?;
     // Cargo makes a checkout of its own in its home, and that one must go too.
     let users_cargo_home = PathBuf::from(env::var("CARGO_HOME")?);
@@ -34,9 +34,14 @@ pub fn run() -> Result<()> {
         .run()?;
     [checkout, target, cargo_home].iter().try_for_each(fs::remove_dir_all)?;
 
-    let example = demo::compile_example(&home)?;
+    check_installation(&root, &home)
+}
+
+/// Traces the example with what is installed under `root`, for a user whose folder is `home`.
+pub fn check_installation(root: &Path, home: &Path) -> Result<()> {
+    let example = demo::compile_example(home)?;
     let mut trace = demo::trace_command(&root.join("bin/hsatrace"), &example);
-    trace.current_dir(&home).env_clear().env("HOME", &home);
+    trace.current_dir(home).env_clear().env("HOME", home);
     trace.env("HSATRACE_OUTPUT", "out").env("HSATRACE_NAME", "demo").run()?;
     let kernels = fs::read_to_string(home.join("out/demo_kernel_trace.csv"))?;
     ensure!(kernels.contains("nn::gemm<"), "the example's kernels are not in the trace");

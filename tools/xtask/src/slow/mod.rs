@@ -1,5 +1,6 @@
 //! Checks that take too long for every commit. To add one, give it a row in `CHECKS`.
 
+mod dist;
 mod fuzz;
 mod install;
 
@@ -41,6 +42,11 @@ const CHECKS: &[Check] = &[
         name: "install",
         about: "`cargo install --git` of the last commit traces the example with the checkout gone",
         run: install::run,
+    },
+    Check {
+        name: "dist",
+        about: "The wheel and the tarball trace the example from a path with a space, and load under glibc 2.17",
+        run: dist::run,
     },
     Check {
         name: "release",
