@@ -23,6 +23,7 @@ mod opening;
 mod queues;
 mod rccl;
 mod scratch;
+mod sightings;
 mod signals;
 mod stack;
 mod thread;
@@ -42,6 +43,7 @@ use tracer::{Tracer, tracer};
 #[unsafe(export_name = "OnLoad")]
 pub unsafe extern "C" fn on_load(root: *mut c_void) -> bool {
     failure::report_panics();
+    guard(sightings::note_call);
     // SAFETY: the caller vouches for the table, and no slot is used after this call.
     guard(|| match unsafe { Tables::new(root) } {
         Ok(tables) if hook::has_another_copy(&tables) => {}

@@ -28,7 +28,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::SystemTime;
 
 /// Set by `hsatrace run`, which then exports and reports in our place.
-const LAUNCHER_VARIABLE: &str = "HSATRACE_LAUNCHER";
+pub const LAUNCHER_VARIABLE: &str = "HSATRACE_LAUNCHER";
 
 static TRACER: AtomicPtr<Tracer> = AtomicPtr::new(std::ptr::null_mut());
 

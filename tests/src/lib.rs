@@ -19,7 +19,7 @@ pub use hsatrace_test_runtimes::{Runtime, workspace};
 pub use machine::Machine;
 pub use process::output_of;
 pub use remains::export_csv;
-pub use run::{Run, Running, hsatrace};
+pub use run::{Run, Running, hsatrace, shell};
 pub use trace::{Row, Trace};
 pub use truth::{
     CLOCK_TOLERANCE_NS, assert_copies_match, assert_kernels_match, assert_nothing_unfinished,

@@ -28,6 +28,18 @@ pub fn hsatrace(arguments: &[&dyn AsRef<OsStr>]) -> Run {
     running.finish()
 }
 
+/// Runs a bash script in a new temporary folder, with the CLI on its path. It stops at the first
+/// command that fails, and any exit status is accepted.
+pub fn shell(script: &str, variables: &[(&str, &dyn AsRef<OsStr>)]) -> Run {
+    let running = Running::start(TIMEOUT, |folder| {
+        let mut command = clean_command("bash".as_ref(), folder);
+        command.args(["-ec", &format!("PATH=$0:$PATH\n{script}")]).arg(build().cli.parent().unwrap());
+        command.envs(variables.iter().copied());
+        command
+    });
+    running.finish()
+}
+
 /// Keeps out the developer's settings and Cargo's library path.
 pub(crate) fn clean_command(program: &OsStr, folder: &Path) -> Command {
     let mut command = Command::new(program);

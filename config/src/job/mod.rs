@@ -3,12 +3,14 @@
 pub(crate) mod keys;
 mod process;
 mod run_id;
+mod sighting;
 
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use crate::Variables;
 pub use run_id::{RUN_VARIABLE, new_run_id};
+pub use sighting::{Lookout, Sighting};
 
 /// Rank and size variables, innermost launcher first: the processes that `mpirun` or `torchrun`
 /// starts in a Slurm allocation inherit a `SLURM_PROCID` that is not theirs.

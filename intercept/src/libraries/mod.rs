@@ -13,7 +13,7 @@ use crate::failure::guard;
 use crate::hook::{Hooks, forward, hooks};
 use crate::stack::{each_module, segments};
 use crate::tracer::{Tracer, tracer};
-use crate::{hip, markers};
+use crate::{hip, markers, sightings};
 use libloading::os::unix::Library;
 use std::ffi::{CStr, OsStr};
 use std::mem::ManuallyDrop;
@@ -143,6 +143,7 @@ unsafe extern "C-unwind" fn start_again<const ID: u16>() -> u64 {
 /// A program can open ranges long before it uses a GPU.
 #[ctor::ctor(unsafe)]
 fn when_loaded() {
+    guard(sightings::look_for_runtime);
     guard(|| Loaded::all(ROCTX, |_| true).iter().for_each(markers::connect));
 }
 
@@ -152,6 +153,7 @@ fn when_loaded() {
 #[unsafe(naked)]
 extern "C" fn library_starts() {
     extern "C" fn called_from(address: u64) {
+        guard(sightings::look_for_runtime);
         guard(|| Loaded::all(ROCTX, |it| holds(it, address)).iter().for_each(markers::connect));
     }
     std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym called_from)

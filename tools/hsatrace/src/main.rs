@@ -3,6 +3,7 @@
 mod analysing;
 mod captures;
 mod commands;
+mod doctor;
 mod exporting;
 mod launch;
 mod report;

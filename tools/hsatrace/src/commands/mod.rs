@@ -3,9 +3,10 @@
 mod completions;
 mod ctl;
 mod diff;
+mod doctor;
+mod env;
 mod export;
 mod query;
-mod env;
 mod man;
 mod report;
 mod run;
@@ -39,6 +40,8 @@ pub enum Command {
     Snapshot(snapshot::Snapshot),
     /// Run a program on a simulated GPU
     Sim(sim::Sim),
+    /// Check that tracing works here, with a self-test on each GPU
+    Doctor(doctor::Doctor),
     /// Print the variables that trace a job script's programs: eval "$(hsatrace env)"
     Env(env::Env),
     /// Print the script that completes these commands in a shell
@@ -60,6 +63,7 @@ impl Command {
             Self::Ctl(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Sim(command) => command.run(),
+            Self::Doctor(command) => command.run(),
             Self::Env(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Man(command) => command.run(),

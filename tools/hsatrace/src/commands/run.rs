@@ -5,6 +5,7 @@ use crate::launch::{self, Ended, Launcher, Program, Roster};
 use crate::report::{self};
 use crate::{say, show, signals};
 use anyhow::Result;
+use hsatrace_config::job::{Lookout, Sighting};
 use hsatrace_config::{Flags, Settings};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::ExitCode;
@@ -33,6 +34,7 @@ impl Run {
         }
         launcher.prepare(&mut command)?;
         let roster = Roster::join(&launcher);
+        let lookout = launcher.post_lookout();
         let ended = match launch::run(&mut command) {
             Ok(ended) => ended,
             Err(error) => {
@@ -40,16 +42,25 @@ impl Run {
                 return Ok(self.program.not_started(&error));
             }
         };
+        let seen = lookout.and_then(Lookout::furthest);
         match roster {
             // When one rank fails, `mpirun` gives the others a second at most.
-            Some(_) => launch::beyond_the_group(|| conclude(&launcher, &settings, ended, roster)),
-            None => conclude(&launcher, &settings, ended, roster),
+            Some(_) => {
+                launch::beyond_the_group(|| conclude(&launcher, &settings, ended, seen, roster))
+            }
+            None => conclude(&launcher, &settings, ended, seen, roster),
         }
         Ok(ended.exit_code())
     }
 }
 
-fn conclude(launcher: &Launcher, settings: &Settings, ended: Ended, roster: Option<Roster>) {
+fn conclude(
+    launcher: &Launcher,
+    settings: &Settings,
+    ended: Ended,
+    seen: Option<Sighting>,
+    roster: Option<Roster>,
+) {
     let stop = signals::stop_on_interrupt(DEAF_AFTER_THE_END);
     let (captures, mut own) = launcher.collect();
     Exporting { may_defer: true, ..Exporting::new(settings, stop) }.export(&captures, &mut own);
@@ -65,8 +76,11 @@ fn conclude(launcher: &Launcher, settings: &Settings, ended: Ended, roster: Opti
         None => Some(own),
     };
     match whole_job {
-        Some(report) if report.is_empty() => say(report::why_no_capture(settings, launcher)),
-        Some(report) => show(&report.render()),
+        Some(report) if report.is_empty() => say(report::why_no_capture(settings, launcher, seen)),
+        Some(mut report) => {
+            report.explain_missing_kernels(settings);
+            show(&report.render());
+        }
         // The job may now be killed before it can show its summary.
         None if has_failed => {
             say(format_args!(

@@ -4,7 +4,7 @@ use super::loading;
 use crate::captures::{Found, is_written_since};
 use crate::report::Report;
 use anyhow::Result;
-use hsatrace_config::job::{RUN_VARIABLE, new_run_id};
+use hsatrace_config::job::{Lookout, RUN_VARIABLE, new_run_id};
 use hsatrace_config::{Job, Settings};
 use rustix::fs::Access;
 use rustix::io::Errno;
@@ -65,6 +65,11 @@ impl<'a> Launcher<'a> {
                 self.folder.display()
             )
         })
+    }
+
+    /// Call it before the program starts.
+    pub fn post_lookout(&self) -> Option<Lookout> {
+        Lookout::new(&self.id).ok()
     }
 
     pub fn prepare(&self, command: &mut Command) -> Result<()> {

@@ -44,6 +44,16 @@ pub fn is_simulated() -> bool {
     preloaded().iter().any(|path| is_copy_of(&SIMULATOR, path))
 }
 
+/// Those that the environment has the runtime load.
+pub fn other_tools() -> Vec<String> {
+    let others = tools_but_ours(&env::var_os(TOOLS).unwrap_or_default());
+    others.iter().map(|path| String::from_utf8_lossy(path).into()).collect()
+}
+
+fn tools_but_ours(list: &OsStr) -> Vec<Vec<u8>> {
+    split_tools(list.as_bytes()).into_iter().filter(|path| !is_copy_of(&TRACER, path)).collect()
+}
+
 fn preloaded() -> Vec<Vec<u8>> {
     let list = env::var_os(PRELOAD).unwrap_or_default();
     let paths = list.as_bytes().split(|byte| b" :".contains(byte));
@@ -57,8 +67,8 @@ fn is_copy_of(library: &Library, path: &[u8]) -> bool {
 /// The tracer comes first, so that other tools wrap it as those do that the runtime finds itself.
 /// A second copy of it would record everything twice.
 fn with_tracer(tracer: &Path, inherited: &OsStr) -> OsString {
-    let others = split_tools(inherited.as_bytes());
-    let others = others.iter().map(Vec::as_slice).filter(|path| !is_copy_of(&TRACER, path));
+    let others = tools_but_ours(inherited);
+    let others = others.iter().map(Vec::as_slice);
     let escape = |path: &[u8]| -> Vec<u8> {
         let escaped = |&byte| b" \"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
         path.iter().flat_map(escaped).collect()

@@ -10,5 +10,6 @@ mod witness;
 
 pub use child::{Ended, Program, beyond_the_group, run};
 pub use launcher::Launcher;
-pub use loading::{add_simulator, add_tracer, is_simulated};
+pub use library::TRACER;
+pub use loading::{add_simulator, add_tracer, is_simulated, other_tools};
 pub use roster::Roster;

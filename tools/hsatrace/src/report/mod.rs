@@ -9,7 +9,7 @@ use crate::line;
 use hsatrace_analysis::{KernelTimes, KernelTotals};
 use hsatrace_capture::catalog::Catalog;
 use hsatrace_capture::event::Counts;
-use hsatrace_config::KernelNames;
+use hsatrace_config::{KernelNames, Settings};
 use hsatrace_output::{names, summary};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -54,6 +54,11 @@ impl Report {
         if !self.remarks.contains(&remark) {
             self.remarks.push(remark);
         }
+    }
+
+    /// For a whole job, since some of its processes may well have none.
+    pub fn explain_missing_kernels(&mut self, settings: &Settings) {
+        self.remarks.extend(reasons::why_no_kernels(settings, &self.counts));
     }
 
     pub fn merge(&mut self, other: Self) {

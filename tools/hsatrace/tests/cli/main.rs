@@ -2,6 +2,7 @@
 
 mod diff;
 mod export;
+mod help;
 mod jobs;
 mod page;
 mod pretend;

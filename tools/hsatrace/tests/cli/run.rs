@@ -128,7 +128,7 @@ fn an_unwritable_folder_costs_one_line_and_the_program_runs() {
 fn it_says_why_nothing_was_recorded() {
     let sandbox = Sandbox::new();
 
-    sandbox.hsatrace("run true").expect(0, "nothing was recorded: no process loaded the tracer");
+    sandbox.hsatrace("run true").expect(0, "nothing was recorded: no process loaded");
     sandbox.hsatrace("run --ranks 2-3 true").expect(0, "among the ranks 2-3");
     assert_eq!(sandbox.files(""), [""; 0]);
     let paused = sandbox.hsatrace("run --start-paused -- $APP pretend");

@@ -68,6 +68,10 @@ options! {
     late_read_index: [bool] = false, one(values::switch), "HSATRACE_SIM_LATE_READ_INDEX", ();
     /// Run kernels without the barrier bit side by side, so that they complete out of order
     out_of_order: [bool] = false, one(values::switch), "HSATRACE_SIM_OUT_OF_ORDER", ();
+    /// Break an assumption about hardware: run any valid packet, even beyond the write index
+    ignore_write_index: [bool] = false, one(values::switch), "HSATRACE_SIM_IGNORE_WRITE_INDEX", ();
+    /// Break an assumption about hardware: write time stamps only to signals that raise an interrupt
+    stamps_need_interrupt: [bool] = false, one(values::switch), "HSATRACE_SIM_STAMPS_NEED_INTERRUPT", ();
     /// Spoil the time stamps of every Nth kernel of a queue: 'overlap:N', 'inverted:N' or 'missing:N'
     odd_stamps: [Vec<OddStamps>] = Vec::new(), list(str::parse::<OddStamps>), "HSATRACE_SIM_ODD_STAMPS",
         (value_name = "KIND:N", value_delimiter = ',');
@@ -128,6 +132,8 @@ mod tests {
             doorbell: Doorbell::Eager,
             late_read_index: true,
             out_of_order: true,
+            ignore_write_index: true,
+            stamps_need_interrupt: true,
             odd_stamps: vec!["missing:7".parse().unwrap()],
             system_clock_offset: Some(Duration::from_secs(3600)),
             clock_restarts: vec![Duration::from_secs(7200)],

@@ -240,8 +240,9 @@ impl Processor {
             context.journal.record(|| Entry { interrupt, ..self.entry(work, ring, start, end) });
         }
         if let Some(signal) = signal {
-            let stamped =
-                work.odd != Some(Oddity::Missing) && signal::is_profiling(ring, &context.memory)?;
+            let stamped = work.odd != Some(Oddity::Missing)
+                && (event.is_some() || !context.options.stamps_need_interrupt)
+                && signal::is_profiling(ring, &context.memory)?;
             signal.complete(stamped.then_some((start, end)));
         }
         event.into_iter().for_each(|event| context.interrupt(event));

@@ -39,7 +39,7 @@ impl Intake {
             mode: options.doorbell,
             late_read_index: options.late_read_index,
             last_ring: NEVER_RUNG,
-            limit: 0,
+            limit: if options.ignore_write_index { u64::MAX } else { 0 },
             reserved_at_ring: (0, None),
             next: 0,
             read_index: 0,
