@@ -1,6 +1,8 @@
 //! `hsatrace run` says why a trace has no kernels.
 
-use hsatrace_tests::{Run, Runtime, Workload, compile, newest_runtime, on_every_runtime, shell};
+use hsatrace_tests::{
+    Run, Runtime, Workload, build, compile, newest_runtime, on_every_runtime, shell,
+};
 
 #[track_caller]
 fn assert_says(run: &Run, reason: &str) {
@@ -9,7 +11,10 @@ fn assert_says(run: &Run, reason: &str) {
 
 #[test]
 fn no_runtime_was_loaded() {
-    assert_says(&shell("hsatrace sim -- hsatrace run true", &[]), "no process loaded an HSA runtime");
+    assert_says(
+        &shell("hsatrace sim -- hsatrace run true", &[]),
+        "no process loaded an HSA runtime",
+    );
 }
 
 #[test]
@@ -28,7 +33,8 @@ on_every_runtime! {
 /// The doctor's child serves as a program that, like Python, loads its runtime late and in local scope.
 #[test]
 fn a_runtime_that_was_loaded_late_skipped_the_tracer() {
-    let script = r#"hsatrace sim -- hsatrace run env -u HSA_TOOLS_LIB hsatrace doctor --probe '"Survey"'"#;
+    let script =
+        r#"hsatrace sim -- hsatrace run env -u HSA_TOOLS_LIB hsatrace doctor --probe '"Survey"'"#;
     assert_says(&shell(script, &[]), "the HSA runtime ran, but skipped the tracer");
 }
 
@@ -36,7 +42,7 @@ fn a_runtime_that_was_loaded_late_skipped_the_tracer() {
 fn the_tracer_refused_the_runtime() {
     let script = r#"hsatrace sim -- hsatrace run env HSA_TOOLS_LIB="$TOOL" hsatrace doctor --probe '"Survey"'"#;
     let tool = compile::tool(Runtime::V5_2, "future_tables");
-    let run = shell(script, &[("TOOL", &tool), ("TRACER", &"libtrace.so")]);
+    let run = shell(script, &[("TOOL", &tool), ("TRACER", &build().library)]);
     assert_says(&run, "the tracer was loaded, but left no capture");
 }
 

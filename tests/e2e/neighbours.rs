@@ -70,6 +70,8 @@ fn the_launcher_gets_past_rocprofiler_register() {
     let registered = |never| Workload::new(newest_runtime(), "producers.cpp registered").arg(never);
     assert_eq!(registered("0").run().traces(), []);
     registered("0").launched(&[]).run().assert_trace_matches_log();
+    let run = registered("1").launched(&[]).run();
+    assert!(run.only_message().contains("skipped the tracer"));
 }
 
 #[test]

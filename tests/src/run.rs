@@ -33,7 +33,9 @@ pub fn hsatrace(arguments: &[&dyn AsRef<OsStr>]) -> Run {
 pub fn shell(script: &str, variables: &[(&str, &dyn AsRef<OsStr>)]) -> Run {
     let running = Running::start(TIMEOUT, |folder| {
         let mut command = clean_command("bash".as_ref(), folder);
-        command.args(["-ec", &format!("PATH=$0:$PATH\n{script}")]).arg(build().cli.parent().unwrap());
+        command
+            .args(["-ec", &format!("PATH=$0:$PATH\n{script}")])
+            .arg(build().cli.parent().unwrap());
         command.envs(variables.iter().copied());
         command
     });

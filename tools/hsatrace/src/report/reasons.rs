@@ -16,10 +16,12 @@ pub fn why_no_capture(settings: &Settings, launcher: &Launcher, seen: Option<Sig
             format!("the tracer was loaded, but left no capture in {}", launcher.folder.display())
         }
         (_, Some(failure)) => format!("no process loaded the tracer, and {failure}"),
-        (Some(Sighting::TracerSkipped), _) => "the HSA runtime ran, but skipped the tracer. Either \
+        (Some(Sighting::TracerSkipped), _) => {
+            "the HSA runtime ran, but skipped the tracer. Either \
             the program changed HSA_TOOLS_LIB, or its runtime loads no tools; hsatrace doctor \
             tests the runtime"
-            .into(),
+                .into()
+        }
         (Some(Sighting::RuntimeLoaded), _) => "the program loaded the HSA runtime, but was not \
             seen to start it. Most likely it used no GPU; otherwise its runtime skipped the tracer"
             .into(),

@@ -65,11 +65,15 @@ mod tests {
         let isas = Vec::from_iter(isas.iter().filter(|isa| known.contains(*isa)));
         assert!(isas.len() >= 25, "{known}");
         for isa in isas {
-            let is_split = ["gfx90a", "gfx94", "gfx95"].iter().any(|it| isa.starts_with(it));
-            let split = if is_split { ".amdhsa_accum_offset 4" } else { "" };
+            let of_family = match &isa[3..5] {
+                "94" | "95" => ".amdhsa_accum_offset 4",
+                _ if isa == "gfx90a" => ".amdhsa_accum_offset 4",
+                "10" | "11" | "12" => ".amdhsa_wavefront_size32 1",
+                _ => "",
+            };
             let source = format!(
                 ".text\nk: s_endpgm\n.rodata\n.amdhsa_kernel k\n.amdhsa_next_free_vgpr 1\n\
-                 .amdhsa_next_free_sgpr 1\n{split}\n.end_amdhsa_kernel\n"
+                 .amdhsa_next_free_sgpr 1\n{of_family}\n.end_amdhsa_kernel\n"
             );
             std::fs::write(folder.path().join("k.s"), source).unwrap();
             let mut assemble = Command::new(&clang);
@@ -85,7 +89,7 @@ mod tests {
             descriptor[4] = ENTRY_OFFSET as u32;
             descriptor[12] &= !(1 << 31);
             let ours = Kernel::for_isa(isa).unwrap();
-            assert_eq!(ours.machine, bytes[48].into(), "{isa}");
+            assert_eq!(ours.machine, u32::from(bytes[48]), "{isa}");
             assert_eq!(ours.descriptor[..], descriptor, "{isa}");
             assert_eq!(Some(ours.instruction), words(".text").next(), "{isa}");
         }
