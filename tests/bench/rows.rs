@@ -45,14 +45,15 @@ const fn row(
     figure: Figure,
     goal: &'static str,
 ) -> Row {
-    Row { name, line, count, settings, figure, goal, kernel_time: "*=0", is_launched: false }
+    // Not 0, since rocm-trace-lite drops a kernel that takes no time.
+    Row { name, line, count, settings, figure, goal, kernel_time: "*=20ns", is_launched: false }
 }
 
 #[rustfmt::skip]
 pub const MAIN: &[Row] = &[
     row("HIP launch, kernels only", ("hip.hip launch #", 300_000), KERNELS, ELAPSED, "80"),
     row("HSA launch behind a barrier, on its thread", (LAUNCH, MILLION), KERNELS, ON_THREAD, "30"),
-    row("HIP launch, default settings", ("hip.hip launch #", 300_000), "", ELAPSED, "190"),
+    row("HIP launch by <<<>>> (three calls), default settings", ("hip.hip launch #", 300_000), "", ELAPSED, "190"),
     row("HIP launch by hipLaunchKernel, default settings", ("hip.hip launch_directly #", 300_000), "", ELAPSED, "190"),
     row("Marker range, on its thread", ("hip.hip range #", 4 * MILLION), "", ON_THREAD, "60"),
     row("CPU per dispatch, up to the CSV", (LAUNCH, MILLION), "trace=kernel format=csv", ALL_CPU, "560"),
@@ -68,6 +69,7 @@ pub const MAIN: &[Row] = &[
     row("GPU interrupts per dispatch", (LAUNCH, 200_000), "", INTERRUPTS, "0"),
     row("Packets per dispatch", (LAUNCH, 200_000), "", PACKETS, "0"),
     row("Start and exit, CPU", ("hsa.cpp start_and_exit #", 1), "format=csv,chrome", WHOLE_CPU, "2"),
+    row("Start and exit, CPU, capture alone", ("hsa.cpp start_and_exit #", 1), "", WHOLE_CPU, ""),
     Row { kernel_time: "*=1ms", ..row("Share of a core, 1 ms kernels", ("hsa.cpp sleep # 1200", 1000), "", CORE_SHARE, "2") },
     row("Share of a core, idle", ("hsa.cpp sleep # 1", 1000), "", CORE_SHARE, "0"),
 ];
