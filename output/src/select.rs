@@ -98,6 +98,11 @@ impl Selection {
 }
 
 impl Filter {
+    /// Whether a call can be left out for another reason than its time.
+    pub(crate) fn may_drop_calls(&self) -> bool {
+        self.names.is_some() || self.least_ns > 0
+    }
+
     /// Where the window begins on the capture's clock, or 0.
     pub(crate) fn first_ns(&self) -> u64 {
         self.window.map_or(0, |[from, _]| from.clamp(0, u64::MAX.into()) as u64)

@@ -16,6 +16,7 @@ mod endurance;
 mod env;
 mod findings;
 mod flight_recorder;
+mod formats;
 mod full_rings;
 mod harness;
 mod hip;

@@ -148,6 +148,25 @@ fn delay_and_duration_choose_one_stretch() {
 }
 
 #[test]
+fn collection_periods_record_in_turns() {
+    let workload = commanded().set("collection_period", "300:2000:1,3600000:1:0");
+    let mut program = workload.set("collection_period_unit", "msec").spawn();
+    loop {
+        step(&mut program, "mixed 1");
+        let status = ctl(program.output(), "status").remove(0);
+        if status.contains(": paused") && count(&status, "call") > 0 {
+            break;
+        }
+    }
+    let last = step(&mut program, "mixed 1").number("launched");
+    let run = program.finish().assert_success();
+
+    let began_ns = read_process(&run.trace().capture()).unwrap().start_ns;
+    assert!(run.trace().calls().iter().all(|call| call.start() >= began_ns + 300_000_000));
+    assert!(!launches(&run.trace()).contains(&last));
+}
+
+#[test]
 fn resume_overrules_a_delay() {
     let mut program = commanded().set("delay", "1h").spawn();
     step(&mut program, "mixed 1");

@@ -6,6 +6,7 @@ pub mod compile;
 mod machine;
 pub mod perfetto;
 mod process;
+pub mod readers;
 mod remains;
 mod run;
 mod tally;

@@ -79,7 +79,7 @@ impl<'a> Chrome<'a> {
     pub fn new(source: &'a Source, part: &'a Part) -> Self {
         let pids = pids(&source.catalog.process, source.seat);
         let events = || Events::new(part.draft.clone(), base_ns(part), source.seat.shift_ns);
-        let work = work::WorkEvents::new(source, events(), pids);
+        let work = work::WorkEvents::new(source, events(), pids, part);
         Self { source, part, work, calls: calls::CallEvents::new(source, events(), pids[0]) }
     }
 }

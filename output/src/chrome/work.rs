@@ -7,6 +7,7 @@ use crate::source::{KernelText, Shape, Source, lds_block_bytes};
 use crate::spelling;
 use crate::stream::Sink;
 use crate::text::{Address, Memo, Put, Signals, put};
+use crate::timeline::Part;
 use hsatrace_capture::catalog::{AgentId, Catalog, KernelId};
 use hsatrace_capture::event::{
     Barrier, Context, Dispatch, Event, MemoryCopy, Origin, Outcome, Task,
@@ -27,12 +28,25 @@ pub struct Canvas {
     pid: u32,
     caller: Memo<u32>,
     arrows: u64,
+    /// Work that was submitted earlier has its call in another file, or in none.
+    arrows_from_ns: u64,
 }
 
 impl<'a> WorkEvents<'a> {
-    pub fn new(source: &'a Source, events: Events, [pid, first_pid]: [u32; 2]) -> Self {
+    pub fn new(
+        source: &'a Source,
+        events: Events,
+        [pid, first_pid]: [u32; 2],
+        part: &Part,
+    ) -> Self {
         let (tracks, arrows) = (Tracks::new(first_pid), u64::from(source.seat.index) << 36);
-        let canvas = Canvas { events, tracks, pid, caller: Memo::default(), arrows };
+        let part_start_ns = part.times.start.saturating_sub(source.seat.shift_ns);
+        let arrows_from_ns = match source.filter.may_drop_calls() {
+            true => u64::MAX,
+            false => part_start_ns.max(source.filter.first_ns()),
+        };
+        let canvas =
+            Canvas { arrows_from_ns, events, tracks, pid, caller: Memo::default(), arrows };
         Self { source, kernels: FxHashMap::default(), projection: Projection::default(), canvas }
     }
 
@@ -193,7 +207,10 @@ impl Canvas {
 
         // Viewers cannot draw an arrow back in time, which skewed clocks could ask for.
         let arrival_ns = span.start_ns.max(origin.submit_ns);
-        if origin.has_call && (arrival_ns == span.start_ns || arrival_ns < span.end_ns) {
+        if origin.has_call
+            && origin.submit_ns >= self.arrows_from_ns
+            && (arrival_ns == span.start_ns || arrival_ns < span.end_ns)
+        {
             self.arrows += 1;
             let mut id = itoa::Buffer::new();
             let id = id.format(self.arrows);

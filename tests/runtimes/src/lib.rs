@@ -10,6 +10,8 @@ pub const BUILD_VARIABLE: &str = "HSA_TEST_BUILD";
 pub const TALLY_VARIABLE: &str = "HSA_TEST_TALLY";
 /// Perfetto's line in the tally.
 pub const PERFETTO: &str = "Perfetto trace processor";
+/// That of pandas and DuckDB.
+pub const PYTHON_READERS: &str = "Python readers";
 
 /// The root of the checkout.
 pub fn workspace() -> &'static Path {
@@ -35,6 +37,11 @@ pub fn installed_marker(folder: &Path) -> PathBuf {
 /// Programs and libraries for 7.2.4 that only `cargo xtask slow` uses.
 pub fn third_party_folder() -> PathBuf {
     cache().join("third-party-7.2.4")
+}
+
+/// Python packages, for `PYTHONPATH`.
+pub fn readers_folder() -> PathBuf {
+    cache().join("readers-1")
 }
 
 pub fn perfetto_folder() -> PathBuf {

@@ -1,7 +1,7 @@
 //! The formatters and linters of each language in the repository.
 
 use anyhow::{Context, Result};
-use hsatrace_test_runtimes::{Runtime, cache};
+use hsatrace_test_runtimes::{Runtime, cache, workspace};
 
 use crate::shell::{Run, command};
 use crate::{debian, generate, runtimes};
@@ -12,6 +12,7 @@ pub fn run() -> Result<()> {
     generate::run(&generate::Options { check: true })?;
     cpp()?;
     javascript()?;
+    python()?;
     debian::install_programs(&[("shellcheck", "shellcheck")])?;
     command("shellcheck").args(files(".ci/run *.sh")?).run()
 }
@@ -46,6 +47,17 @@ fn javascript() -> Result<()> {
         .args(files("*.js *.mjs *.cjs")?)
         .env("NODE_PATH", modules)
         .run()
+}
+
+fn python() -> Result<()> {
+    let folder = cache().join("ruff-0.17");
+    runtimes::python_packages("ruff==0.17.8", &folder)?;
+    for check in ["check --extend-select=ANN,I", "format --check"] {
+        let mut ruff = std::process::Command::new(folder.join("bin/ruff"));
+        ruff.args(check.split(' ')).args(["--no-cache", "--line-length=100"]);
+        ruff.args(files("*.py")?).current_dir(workspace()).run()?;
+    }
+    Ok(())
 }
 
 fn files(patterns: &str) -> Result<Vec<String>> {

@@ -3,7 +3,9 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use hsatrace_test_runtimes::{Api, BUILD_VARIABLE, PERFETTO, Runtime, TALLY_VARIABLE};
+use hsatrace_test_runtimes::{
+    Api, BUILD_VARIABLE, PERFETTO, PYTHON_READERS, Runtime, TALLY_VARIABLE,
+};
 use tempfile::NamedTempFile;
 
 use crate::debian;
@@ -11,7 +13,7 @@ use crate::shell::{Run, command, target_folder};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Fail unless the tests used every runtime, and Perfetto
+    /// Fail unless the tests used every runtime, Perfetto and the Python readers
     #[arg(long)]
     pub require_all: bool,
     /// Test the optimised build
@@ -46,7 +48,7 @@ fn print_coverage(tally: &str) -> Vec<String> {
     let labels = [Api::Hsa, Api::Hip].map(|api| Runtime::ALL.map(|runtime| runtime.label(api)));
     let mut missing = Vec::new();
     println!("Covered, on the simulated GPU:");
-    for label in labels.into_iter().flatten().chain([PERFETTO.into()]) {
+    for label in labels.into_iter().flatten().chain([PERFETTO, PYTHON_READERS].map(String::from)) {
         match tally.lines().filter(|line| *line == label).count() {
             0 => missing.push(label),
             runs => println!("  {label:<26}{runs:>5} runs"),

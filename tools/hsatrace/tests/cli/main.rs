@@ -2,6 +2,7 @@
 
 mod diff;
 mod export;
+mod formats;
 mod help;
 mod jobs;
 mod page;

@@ -3,6 +3,7 @@
 mod dist;
 mod fuzz;
 mod install;
+mod readers;
 
 use std::time::Instant;
 
@@ -47,6 +48,11 @@ const CHECKS: &[Check] = &[
         name: "dist",
         about: "The wheel and the tarball trace the example from a path with a space, and load under glibc 2.17",
         run: dist::run,
+    },
+    Check {
+        name: "readers",
+        about: "Spark, TraceLens and rpd2tracing.py find the counts and sums of a trace",
+        run: readers::run,
     },
     Check {
         name: "release",
