@@ -134,12 +134,17 @@ impl<'a> Explainer<'a> {
             late_ns if late_ns >= rest_ns => Cause::HostLate,
             _ => rest,
         };
+        let part = if cause == Cause::HostLate {
+            gap.late()
+        } else {
+            Span { start_ns: gap.late().end_ns, ..span }
+        };
         let mut by_call = BTreeMap::<_, u64>::new();
-        for (part, &function) in self.calls.within(gap.next.thread, span) {
-            *by_call.entry(function).or_default() += self.calls.grid.measure(part);
+        for (inside, &function) in self.calls.within(gap.next.thread, part) {
+            *by_call.entry(function).or_default() += self.calls.grid.measure(inside);
         }
         let call = by_call.into_iter().max_by_key(|&(_, ns)| ns).filter(|&(_, ns)| {
-            matches!(cause, Cause::HostLate | Cause::Launch) && ns >= span.duration_ns() / 2
+            matches!(cause, Cause::HostLate | Cause::Launch) && ns >= part.duration_ns() / 2
         });
         model::Gap {
             start_ns: self.scope.place(span.start_ns),

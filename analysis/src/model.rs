@@ -127,7 +127,7 @@ pub struct Gap {
     pub duration_ns: u64,
     /// That of its largest part.
     pub cause: Cause,
-    /// The call that filled most of it.
+    /// The call that filled most of that part.
     pub call: Option<String>,
     pub waits_on: Option<String>,
     /// The kernel or copy that ended it.

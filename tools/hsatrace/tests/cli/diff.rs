@@ -58,3 +58,13 @@ fn a_slow_kernel_under_a_new_name_or_a_cut_trace_fails_the_gate() {
     let cut = "truncate -s -9 hsatrace-out/a*/*.htr; \"$HSATRACE\" diff --fail-above 5%";
     runs(|_| {}).shell(cut).expect(1, "cut short");
 }
+
+#[test]
+fn one_call_on_the_host_must_change_by_more_than_a_hiccup() {
+    let verdict = |gemm_ns| {
+        let diff = json(&runs(|after| after.kernel_ns[0] = gemm_ns), "diff");
+        let mut ranges = diff["ranges"].as_array().unwrap().iter();
+        ranges.find(|range| range["name"] == "step 9").unwrap()["verdict"].clone()
+    };
+    assert_eq!([verdict(2000 * US), verdict(20_000 * US)], ["same", "slower"]);
+}
