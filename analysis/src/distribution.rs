@@ -6,6 +6,8 @@ use serde::Serialize;
 
 /// Up to this many values are kept as they are, which makes percentiles exact.
 const MOST_EXACT: usize = 4096;
+/// Past that, they go to the histogram this many at a time, which keeps it in the cache.
+const STAGED: usize = 512;
 /// Percentiles of more values are within 1%.
 const SIGNIFICANT_DIGITS: u8 = 2;
 
@@ -59,23 +61,19 @@ impl Distribution {
 
     #[inline]
     fn keep(&mut self, ns: u64) {
-        match &mut self.histogram {
-            // It grows to hold any value, and `statistics` clamps what it returns.
-            Some(histogram) => _ = histogram.record(ns.min(u64::MAX >> 2)),
-            None if self.exact.len() < MOST_EXACT => self.exact.push(ns),
-            None => {
-                self.exact.push(ns);
-                self.spill();
-            }
+        self.exact.push(ns);
+        if self.exact.len() > if self.histogram.is_some() { STAGED - 1 } else { MOST_EXACT } {
+            self.spill();
         }
     }
 
-    #[cold]
     fn spill(&mut self) -> &mut Histogram<u64> {
         let new = || Box::new(Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision"));
-        self.histogram.get_or_insert_with(new);
-        std::mem::take(&mut self.exact).into_iter().for_each(|ns| self.keep(ns));
-        self.histogram.get_or_insert_with(new)
+        let histogram = self.histogram.get_or_insert_with(new);
+        // It grows to hold any such value, and `statistics` clamps what it returns.
+        self.exact.drain(..).for_each(|ns| _ = histogram.record(ns.min(u64::MAX >> 2)));
+        self.exact.shrink_to(STAGED);
+        histogram
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -104,14 +102,18 @@ impl Distribution {
         if count == 0 {
             return Statistics { calls: inverted, inverted, ..Statistics::default() };
         }
-        let (min_ns, mut sorted) = (!self.not_min_ns, self.exact.clone());
-        sorted.sort_unstable();
-        let percentile = |percent: usize| match &self.histogram {
+        let (min_ns, mut settled) = (!self.not_min_ns, self.clone());
+        match self.histogram {
+            Some(_) => _ = settled.spill(),
+            None => settled.exact.sort_unstable(),
+        }
+        let sorted = &settled.exact;
+        let percentile = |percent: usize| match &settled.histogram {
             Some(all) => {
                 let ns = all.median_equivalent(all.value_at_percentile(percent as f64));
                 ns.clamp(min_ns, max_ns)
             }
-            None if percent == 50 => median(&sorted),
+            None if percent == 50 => median(sorted),
             None => sorted[(sorted.len() * percent).div_ceil(100) - 1],
         };
         let deviations = self.squares.saturating_sub(u128::from(total_ns).pow(2) / count as u128);

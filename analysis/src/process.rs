@@ -48,12 +48,21 @@ impl<'a> Scope<'a> {
 
     /// Calls and work lie in separate blocks, so two threads share the reading.
     fn read(&self) -> io::Result<(Host, Devices)> {
-        thread::scope(|threads| {
-            let host = thread::Builder::new().spawn_scoped(threads, || host::read(self))?;
-            let devices = with_deep_stack(|| work::read(self));
-            Ok((host.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?, devices?))
-        })
+        let (host, devices) =
+            side_by_side(|| host::read(self), || with_deep_stack(|| work::read(self)))?;
+        Ok((host?, devices))
     }
+}
+
+/// Runs `other` on a thread of its own.
+pub fn side_by_side<A: Send, B>(
+    other: impl FnOnce() -> A + Send,
+    here: impl FnOnce() -> io::Result<B>,
+) -> io::Result<(A, B)> {
+    thread::scope(|threads| {
+        let (other, here) = (thread::Builder::new().spawn_scoped(threads, other)?, here());
+        Ok((other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), here?))
+    })
 }
 
 /// Those of the run, but for what the user has now given.

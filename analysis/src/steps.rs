@@ -7,7 +7,7 @@ use crate::Options;
 use crate::model::{Statistics, Step, Steps};
 use crate::names::{Names, slot};
 use hsatrace_capture::catalog::{Catalog, GraphId, NameId};
-use hsatrace_capture::event::{Context, Marker, Origin, Span, Task};
+use hsatrace_capture::event::{GraphNode, Marker, Origin, Range, Span};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use wildmatch::WildMatch;
@@ -90,18 +90,23 @@ impl StepRanges {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Load {
+pub struct Load {
     span: Span,
-    gpu_ns: u64,
+    pub gpu_ns: u64,
 }
 
 impl Load {
     #[inline]
-    fn add(&mut self, work: Span) {
-        let start_ns = if self.span.end_ns == 0 { work.start_ns } else { self.span.start_ns };
-        self.span.start_ns = start_ns.min(work.start_ns);
-        self.span.end_ns = self.span.end_ns.max(work.end_ns);
-        self.gpu_ns = self.gpu_ns.saturating_add(work.duration_ns());
+    pub fn of(span: Span) -> Self {
+        Self { span, gpu_ns: span.duration_ns() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, more: Self) {
+        let start_ns = if self.span.end_ns == 0 { u64::MAX } else { self.span.start_ns };
+        self.span.start_ns = start_ns.min(more.span.start_ns);
+        self.span.end_ns = self.span.end_ns.max(more.span.end_ns);
+        self.gpu_ns = self.gpu_ns.saturating_add(more.gpu_ns);
     }
 }
 
@@ -123,30 +128,30 @@ impl StepWork {
         Self { families, family_of, counts, by_pass, replays }
     }
 
-    #[inline]
-    pub fn add(&mut self, span: Span, origin: &Origin, context: &Context) {
-        for (depth, range) in context.ranges.iter().enumerate() {
+    pub fn add_to_ranges(&mut self, more: Load, ranges: &[Range]) {
+        for (depth, range) in ranges.iter().enumerate() {
             if !self.families.reaches(depth) {
                 break;
             } else if let Some(load) = self.by_pass.get_mut(&range.id) {
-                load.add(span);
+                load.add(more);
             } else if self.by_pass.len() < MOST_CANDIDATES
                 && let Some(&family) = self.family_of.get(&range.name)
                 && *slot(&mut self.counts, family) < MOST_STEPS
             {
                 self.counts[family] += 1;
-                self.by_pass.entry(range.id).or_default().add(span);
+                self.by_pass.entry(range.id).or_default().add(more);
             }
         }
-        if let Task::Graph(node) = context.task {
-            let (key, has_room) = ((node.graph, node.launch), self.replays.len() < MOST_STEPS);
-            match self.replays.get_mut(&key) {
-                Some((_, load)) => load.add(span),
-                None if has_room => {
-                    self.replays.entry(key).or_insert((*origin, Load::default())).1.add(span)
-                }
-                None => {}
+    }
+
+    pub fn add_to_replay(&mut self, more: Load, origin: &Origin, node: GraphNode) {
+        let (key, has_room) = ((node.graph, node.launch), self.replays.len() < MOST_STEPS);
+        match self.replays.get_mut(&key) {
+            Some((_, load)) => load.add(more),
+            None if has_room => {
+                self.replays.entry(key).or_insert((*origin, Load::default())).1.add(more)
             }
+            None => {}
         }
     }
 }

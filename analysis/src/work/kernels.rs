@@ -6,7 +6,7 @@ use crate::names::Names;
 use crate::totals::{Absorb, Table};
 use crate::{Options, occupancy};
 use hsatrace_capture::catalog::{Catalog, Kernel, KernelId};
-use hsatrace_capture::event::{Dispatch, Span};
+use hsatrace_capture::event::Dispatch;
 use hsatrace_config::Settings;
 use hsatrace_output::names;
 use rustc_hash::FxHashMap;
@@ -24,8 +24,8 @@ pub struct Identity {
     pub class: Class,
 }
 
-/// All of a dispatch that decides its row and its resources.
-type Launch = (KernelId, [u32; 3], [u16; 3], [u32; 2]);
+/// All of a dispatch that decides its row and its resources, in words since those hash fastest.
+type Launch = (u64, u64, u64, u64);
 
 pub struct Kernels<'a> {
     catalog: &'a Catalog,
@@ -33,9 +33,9 @@ pub struct Kernels<'a> {
     options: &'a Options,
     pub names: Names,
     by_symbol: FxHashMap<&'a str, Identity>,
-    by_launch: FxHashMap<Launch, (usize, Identity)>,
+    by_launch: FxHashMap<Launch, (u32, Identity)>,
     by_key: FxHashMap<KernelKey, usize>,
-    rows: Vec<(Distribution, Resources)>,
+    rows: Vec<Resources>,
 }
 
 impl<'a> Kernels<'a> {
@@ -44,15 +44,16 @@ impl<'a> Kernels<'a> {
         Self { catalog, settings, options, names, by_symbol, by_launch, by_key, rows }
     }
 
+    /// Also its row.
     #[inline]
-    pub fn add(&mut self, dispatch: &Dispatch, span: Span) -> Identity {
-        let grid = if self.options.by_shape { dispatch.grid } else { [0; 3] };
-        let segments = [dispatch.lds_bytes, dispatch.scratch_bytes];
-        let launch = (dispatch.kernel, grid, dispatch.workgroup, segments);
+    pub fn classify(&mut self, dispatch: &Dispatch) -> (u32, Identity) {
+        let [x, y, z] = if self.options.by_shape { dispatch.grid } else { [0; 3] };
+        let [a, b, c] = dispatch.workgroup.map(u32::from);
+        let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+        let segments = pair(dispatch.lds_bytes, dispatch.scratch_bytes);
+        let launch = (pair(x, dispatch.kernel.0), pair(y, z), pair(c, b << 16 | a), segments);
         let known = self.by_launch.get(&launch).copied();
-        let (row, identity) = known.unwrap_or_else(|| self.learn(launch, dispatch));
-        self.rows[row].0.add_span(span);
-        identity
+        known.unwrap_or_else(|| self.learn(launch, dispatch))
     }
 
     pub fn identify(&mut self, kernel: KernelId) -> Identity {
@@ -71,7 +72,7 @@ impl<'a> Kernels<'a> {
     }
 
     #[cold]
-    fn learn(&mut self, launch: Launch, dispatch: &Dispatch) -> (usize, Identity) {
+    fn learn(&mut self, launch: Launch, dispatch: &Dispatch) -> (u32, Identity) {
         let (catalog, unknown) = (self.catalog, Kernel::default());
         let kernel = catalog.kernels.get(&dispatch.kernel).unwrap_or(&unknown);
         let identity = self.identify(dispatch.kernel);
@@ -88,7 +89,7 @@ impl<'a> Kernels<'a> {
         }
         let row = *self.by_key.entry(key).or_insert(self.rows.len());
         let agent = catalog.agents.get(&dispatch.agent);
-        crate::names::slot(&mut self.rows, row).1.absorb(Resources {
+        crate::names::slot(&mut self.rows, row).absorb(Resources {
             vgprs: kernel.vgprs,
             accum_vgprs: kernel.accum_vgprs,
             sgprs: kernel.sgprs,
@@ -99,12 +100,13 @@ impl<'a> Kernels<'a> {
         if self.by_launch.len() == MOST_CACHED_LAUNCHES {
             self.by_launch.clear();
         }
-        self.by_launch.insert(launch, (row, identity));
-        (row, identity)
+        self.by_launch.insert(launch, (row as u32, identity));
+        (row as u32, identity)
     }
 
-    pub fn finish(mut self) -> (Table<KernelKey, Resources>, Names) {
-        let rows = self.by_key.into_iter();
-        (rows.map(|(key, row)| (key, std::mem::take(&mut self.rows[row]))).collect(), self.names)
+    /// `times` are by row.
+    pub fn finish(self, mut times: Vec<Distribution>) -> (Table<KernelKey, Resources>, Names) {
+        let row = |(key, row): (_, usize)| (key, (std::mem::take(&mut times[row]), self.rows[row]));
+        (self.by_key.into_iter().map(row).collect(), self.names)
     }
 }

@@ -3,12 +3,16 @@
 mod barriers;
 mod kernels;
 mod order;
+mod ranges;
 pub mod sweep;
+mod tally;
+
+pub use tally::{Collective, Gpu};
 
 use crate::distribution::Distribution;
 use crate::model::{Class, CopyKey, KernelKey, Resources, Route};
 use crate::names::Names;
-use crate::process::Scope;
+use crate::process::{Scope, side_by_side};
 use crate::sampler::Sampler;
 use crate::steps::StepWork;
 use crate::totals::Table;
@@ -17,18 +21,18 @@ use hsatrace_capture::Select;
 use hsatrace_capture::catalog::{AgentId, AgentKind, NameId, QueueId};
 use hsatrace_capture::event::*;
 use kernels::Kernels;
-use order::Order;
+use ranges::Credits;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::io;
-use sweep::Sweep;
+use std::sync::mpsc::{self, SyncSender};
+use std::{io, mem};
+use tally::{Entry, Tally};
 
 /// Where the classes of the copy table begin.
 pub const SIZE_CLASSES: [u64; 5] = [0, 4 << 10, 64 << 10, 1 << 20, 16 << 20];
-const SAMPLED_GAPS: usize = 1 << 17;
-const ORDER_WINDOW: usize = 1 << 16;
-/// Enough to tell which rank is late. Later ones are not compared.
-const MOST_COLLECTIVES: usize = 1 << 14;
+/// What goes from one thread to the other at a time, and how many of those may wait.
+const BATCH: usize = 2048;
+const BATCHES: usize = 8;
 
 /// A kernel or copy with times.
 #[derive(Clone, Copy)]
@@ -43,16 +47,6 @@ pub struct Work {
     pub range: NameId,
     pub agent: AgentId,
     pub class: Class,
-}
-
-/// A communication kernel, and the name of the last compute kernel before it.
-pub type Collective = (Work, Option<u32>);
-
-pub struct Gpu {
-    pub sweep: Sweep,
-    pub collectives: Vec<Collective>,
-    pub all_collectives: u64,
-    latest_compute: Option<u32>,
 }
 
 /// Work without times.
@@ -96,102 +90,76 @@ pub fn read(scope: &Scope) -> io::Result<Devices> {
 fn read_with(scope: &Scope, foreseen: Vec<Work>) -> io::Result<(Devices, Vec<Work>)> {
     let catalog = scope.capture.catalog();
     let agents = catalog.agents.values().filter(|agent| agent.kind == AgentKind::Gpu);
-    let ids = Vec::from_iter(agents.map(|agent| agent.id));
-    let new_gpu = |&id| {
-        let sweep = Sweep::new(SAMPLED_GAPS / ids.len());
-        (id, Gpu { sweep, collectives: Vec::new(), all_collectives: 0, latest_compute: None })
-    };
+    let gpus = &Vec::from_iter(agents.map(|agent| agent.id));
     let mut kernels = Kernels::new(catalog, &scope.settings, scope.options);
+    let (sender, batches) = mpsc::sync_channel(BATCHES);
     let mut reading = Reading {
         from_ns: scope.from_ns,
+        gpus,
         copy_name: kernels.names.number("copy"),
         kernels,
         copies: FxHashMap::default(),
         latest_blit: 0,
-        ranges: FxHashMap::default(),
-        steps: StepWork::new(catalog, scope.options),
+        credits: Credits::new(StepWork::new(catalog, scope.options)),
         barriers: Barriers::default(),
         untimed: Untimed::default(),
-        order: Order::new(ORDER_WINDOW, foreseen),
-        ordered: Ordered {
-            gpus: ids.iter().map(new_gpu).collect(),
-            slices: Sampler::new(scope.slices),
-        },
+        batch: Vec::new(),
     };
-    let select = Select { kernels: true, barriers: true, copies: true, ..Select::default() };
-    let counts = scope.capture.read(select, |event| {
-        match event {
-            Event::Dispatch(dispatch) => reading.dispatch(dispatch),
-            Event::Copy(copy) => reading.copy(copy),
-            Event::Barrier(barrier) => reading.barriers.add(barrier),
-            _ => {}
-        }
-        Ok(())
-    })?;
+    let tally = || Tally::of(batches, scope, gpus, foreseen);
+    let ((tally, stragglers), counts) = side_by_side(tally, || reading.read(scope, sender))?;
 
-    let Reading { kernels, copies, ranges, steps, barriers, untimed, order, mut ordered, .. } =
-        reading;
-    let stragglers = order.finish(|work| ordered.add(work));
-    ordered.gpus.retain(|(_, gpu)| gpu.sweep.start_ns != u64::MAX);
-    ordered.gpus.iter_mut().for_each(|(_, gpu)| gpu.sweep.end_burst());
-    let (kernels, names) = kernels.finish();
+    let (kernels, names) = reading.kernels.finish(tally.kernel_times);
+    let (ranges, steps) = reading.credits.finish();
     let devices = Devices {
         counts,
         kernels,
-        copies: copies.into_iter().collect(),
+        copies: reading.copies.into_iter().collect(),
         ranges,
         steps,
-        gpus: ordered.gpus.into_iter().collect(),
-        slices: ordered.slices,
+        gpus: tally.gpus.into_iter().collect(),
+        slices: tally.slices,
         names,
-        untimed,
-        signal_queues: barriers.completed_by,
+        untimed: reading.untimed,
+        signal_queues: reading.barriers.completed_by,
         unordered: stragglers.dropped,
     };
     Ok((devices, stragglers.kept))
 }
 
-/// What needs the work in order of its start.
-struct Ordered {
-    gpus: Vec<(AgentId, Gpu)>,
-    slices: Sampler<Work>,
-}
-
-impl Ordered {
-    #[inline]
-    fn add(&mut self, work: &Work) {
-        let Some((_, gpu)) = self.gpus.iter_mut().find(|gpu| gpu.0 == work.agent) else { return };
-        gpu.sweep.add(work);
-        self.slices.add(work.span, *work);
-        match work.class {
-            Class::Compute => gpu.latest_compute = Some(work.name),
-            Class::Communication => {
-                gpu.all_collectives += 1;
-                if gpu.collectives.len() < MOST_COLLECTIVES {
-                    gpu.collectives.push((*work, gpu.latest_compute));
-                }
-            }
-            Class::Copy => {}
-        }
-    }
-}
-
 struct Reading<'a> {
     from_ns: u64,
+    gpus: &'a [AgentId],
     kernels: Kernels<'a>,
     copy_name: u32,
     copies: FxHashMap<CopyKey, (Distribution, u64)>,
     /// The call of the latest kernel that copied or filled for HIP.
     latest_blit: u64,
-    ranges: FxHashMap<NameId, u64>,
-    steps: StepWork,
+    credits: Credits,
     barriers: Barriers,
     untimed: Untimed,
-    order: Order,
-    ordered: Ordered,
+    batch: Vec<Entry>,
 }
 
 impl Reading<'_> {
+    fn read(&mut self, scope: &Scope, tally: SyncSender<Vec<Entry>>) -> io::Result<Counts> {
+        let send = |batch: &mut Vec<Entry>| {
+            let full = mem::replace(batch, Vec::with_capacity(BATCH));
+            tally.send(full).map_err(|_| io::Error::other("the analysis has stopped"))
+        };
+        let select = Select { kernels: true, barriers: true, copies: true, ..Select::default() };
+        let counts = scope.capture.read(select, |event| {
+            match event {
+                Event::Dispatch(dispatch) => self.dispatch(dispatch),
+                Event::Copy(copy) => self.copy(copy),
+                Event::Barrier(barrier) => self.barriers.add(barrier),
+                _ => {}
+            }
+            if self.batch.len() == BATCH { send(&mut self.batch) } else { Ok(()) }
+        })?;
+        send(&mut self.batch)?;
+        Ok(counts)
+    }
+
     #[inline]
     fn dispatch(&mut self, dispatch: &Dispatch) {
         let Dispatch { origin, context, outcome, agent, .. } = dispatch;
@@ -201,7 +169,7 @@ impl Reading<'_> {
             self.untimed.oldest_kernel = self.untimed.oldest_kernel.into_iter().chain([this]).min();
         }
         let Some(span) = self.span_of(*outcome, origin) else { return };
-        let kernels::Identity { name, mut class } = self.kernels.add(dispatch, span);
+        let (row, kernels::Identity { name, mut class }) = self.kernels.classify(dispatch);
         match context.task {
             Task::Collective(_) if class == Class::Compute => class = Class::Communication,
             Task::Copy { bytes } | Task::Fill { bytes } => {
@@ -216,7 +184,8 @@ impl Reading<'_> {
             }
             _ => {}
         }
-        self.place(span, origin, context, (*agent, name, class, waits_on));
+        let work = Work { waits_on, class, ..self.credit(span, origin, context, *agent, name) };
+        self.batch.push(Entry { work, queue: dispatch.queue, row: Some(row) });
     }
 
     fn copy(&mut self, copy: &MemoryCopy) {
@@ -231,10 +200,16 @@ impl Reading<'_> {
         let row = self.copy_row(route, copy.bytes);
         row.0.add_span(span);
         row.1 = row.1.saturating_add(copy.bytes);
-        let is_gpu = |id: &AgentId| self.ordered.gpus.iter().any(|gpu| gpu.0 == *id);
+        let is_gpu = |id: &AgentId| self.gpus.contains(id);
         let gpu = [copy.agent, copy.destination_agent, copy.source_agent].into_iter().find(is_gpu);
-        let what = (gpu.unwrap_or(copy.agent), self.copy_name, Class::Copy, 0);
-        self.place(span, &copy.origin, &copy.context, what);
+        let work = self.credit(
+            span,
+            &copy.origin,
+            &copy.context,
+            gpu.unwrap_or(copy.agent),
+            self.copy_name,
+        );
+        self.batch.push(Entry { work, queue: QueueId(0), row: None });
     }
 
     fn copy_row(&mut self, direction: Route, bytes: u64) -> &mut (Distribution, u64) {
@@ -261,29 +236,21 @@ impl Reading<'_> {
         None
     }
 
+    /// Returns the work as it is for a copy.
     #[inline]
-    fn place(
+    fn credit(
         &mut self,
-        mut span: Span,
+        span: Span,
         origin: &Origin,
         context: &Context,
-        (agent, name, class, waits_on): (AgentId, u32, Class, u64),
-    ) {
-        if span.is_inverted() {
-            return;
+        agent: AgentId,
+        name: u32,
+    ) -> Work {
+        if !span.is_inverted() {
+            self.credits.add(span, origin, context);
         }
-        for (depth, range) in context.ranges.iter().enumerate() {
-            // A range within one of its own name adds nothing.
-            if context.ranges[..depth].iter().all(|outer| outer.name != range.name) {
-                let total = self.ranges.entry(range.name).or_default();
-                *total = total.saturating_add(span.duration_ns());
-            }
-        }
-        self.steps.add(span, origin, context);
-        span.start_ns = span.start_ns.max(self.from_ns);
         let &Origin { submit_ns, thread, .. } = origin;
         let range = context.ranges.last().map_or(NameId(0), |range| range.name);
-        let work = Work { span, submit_ns, waits_on, thread, name, range, agent, class };
-        self.order.add(work, |work| self.ordered.add(work));
+        Work { span, submit_ns, waits_on: 0, thread, name, range, agent, class: Class::Copy }
     }
 }

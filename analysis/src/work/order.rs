@@ -1,16 +1,24 @@
 //! Puts the work of many queues in order of its start, in bounded memory.
 //!
-//! A capture is nearly in that order, so a window is enough for almost all of it. The stragglers,
-//! such as a kernel that outlasts millions of others, are set aside. A second reading, which gets
-//! them in advance, then has everything in order.
+//! A capture is nearly in that order, so merging a window of it is enough for almost all. The
+//! stragglers, such as a kernel that outlasts millions of others, are set aside. A second reading,
+//! which gets them in advance, then has everything in order.
 
 use super::Work;
+use hsatrace_capture::catalog::QueueId;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, VecDeque};
 
+const WINDOW: usize = 1 << 16;
 const MOST_STRAGGLERS: usize = 1 << 20;
 
+#[derive(Default)]
 pub struct Order {
-    window: Vec<Work>,
-    capacity: usize,
+    /// Each in order.
+    queues: FxHashMap<QueueId, VecDeque<Work>>,
+    held: usize,
     /// Everything that began before this has been handed on.
     horizon_ns: u64,
     /// From the reading before, the latest first.
@@ -26,42 +34,63 @@ pub struct Stragglers {
 }
 
 impl Order {
-    pub fn new(capacity: usize, mut foreseen: Vec<Work>) -> Self {
-        foreseen.sort_by_key(|work| std::cmp::Reverse(work.span.start_ns));
-        let (window, horizon_ns, stragglers) = Default::default();
-        Self { window, capacity, horizon_ns, foreseen, stragglers }
+    pub fn new(mut foreseen: Vec<Work>) -> Self {
+        foreseen.sort_by_key(|work| Reverse(work.span.start_ns));
+        Self { foreseen, ..Self::default() }
     }
 
     #[inline]
-    pub fn add(&mut self, work: Work, hand_on: impl FnMut(&Work)) {
-        if work.span.start_ns >= self.horizon_ns {
-            self.window.push(work);
-            if self.window.len() == self.capacity {
-                self.drain(self.capacity / 2, hand_on);
+    pub fn add(&mut self, queue: QueueId, work: Work, hand_on: impl FnMut(&Work)) {
+        if work.span.start_ns < self.horizon_ns {
+            match self.stragglers.kept.len() {
+                MOST_STRAGGLERS => self.stragglers.dropped += 1,
+                _ => self.stragglers.kept.push(work),
             }
-        } else if self.stragglers.kept.len() < MOST_STRAGGLERS {
-            self.stragglers.kept.push(work);
-        } else {
-            self.stragglers.dropped += 1;
+            return;
+        }
+        let queue = self.queues.entry(queue).or_default();
+        let is_earlier = |other: &Work| other.span.start_ns <= work.span.start_ns;
+        match queue.back().is_none_or(is_earlier) {
+            true => queue.push_back(work),
+            false => queue.insert(queue.partition_point(is_earlier), work),
+        }
+        self.held += 1;
+        if self.held == WINDOW {
+            self.drain(WINDOW / 16, hand_on);
         }
     }
 
     fn drain(&mut self, count: usize, mut hand_on: impl FnMut(&Work)) {
-        self.window.sort_by_key(|work| work.span.start_ns);
-        for work in &self.window[..count] {
-            while let Some(early) =
-                self.foreseen.pop_if(|it| it.span.start_ns <= work.span.start_ns)
-            {
+        let mut queues = Vec::from_iter(self.queues.values_mut());
+        let head =
+            |at: usize, queue: &VecDeque<Work>| Some(Reverse((queue.front()?.span.start_ns, at)));
+        let mut heads =
+            BinaryHeap::from_iter(queues.iter().enumerate().filter_map(|(at, it)| head(at, it)));
+        for _ in 0..count {
+            let Some(mut first) = heads.peek_mut() else { break };
+            let Reverse((start_ns, at)) = *first;
+            while let Some(early) = self.foreseen.pop_if(|it| it.span.start_ns <= start_ns) {
                 hand_on(&early);
             }
-            hand_on(work);
-            self.horizon_ns = work.span.start_ns;
+            queues[at].pop_front().inspect(&mut hand_on);
+            self.horizon_ns = start_ns;
+            match head(at, queues[at]) {
+                Some(next) => *first = next,
+                None => _ = PeekMut::pop(first),
+            }
         }
-        self.window.drain(..count);
+        self.held -= count;
+        self.queues.retain(|_, queue| !queue.is_empty());
+        // Many queues can each have had the whole window once.
+        let is_roomy = |queue: &&mut VecDeque<Work>| queue.capacity() > 4 * queue.len().max(64);
+        self.queues
+            .values_mut()
+            .filter(is_roomy)
+            .for_each(|queue| queue.shrink_to(2 * queue.len()));
     }
 
     pub fn finish(mut self, hand_on: impl FnMut(&Work)) -> Stragglers {
-        self.drain(self.window.len(), hand_on);
+        self.drain(self.held, hand_on);
         self.stragglers
     }
 }

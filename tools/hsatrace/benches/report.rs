@@ -16,7 +16,7 @@ use synthetic::*;
 const HSATRACE: &str = env!("CARGO_BIN_EXE_hsatrace");
 const KERNELS: u64 = 200;
 const LAUNCHES_PER_STEP: u64 = 2000;
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 const KERNEL_TABLE: &str = "
     SELECT Kernel_Name, count(*), sum(ns) AS total, avg(ns), median(ns), quantile_disc(ns, 0.99), stddev(ns)
     FROM (SELECT Kernel_Name, End_Timestamp - Start_Timestamp AS ns FROM 'bench_kernel_trace.csv')
