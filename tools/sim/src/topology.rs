@@ -16,7 +16,7 @@ const MODULE: &str = "/sys/module/amdgpu";
 const FIRST_GPU_ID: u32 = 0x5100;
 const FIRST_RENDER_MINOR: u32 = 128;
 /// Few, because each queue's save area grows with them.
-const COMPUTE_UNITS: u64 = 8;
+pub const COMPUTE_UNITS: u64 = 8;
 
 pub enum Node {
     /// Its entries' names, and whether each is a directory.

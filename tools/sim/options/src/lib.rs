@@ -14,4 +14,4 @@ mod values;
 
 pub use log::{Entry, Kind, Line, Log, Totals};
 pub use options::SimOptions;
-pub use values::{Doorbell, Failure, KernelRule, KernelTime, OddStamps, Oddity};
+pub use values::{DebugFault, Doorbell, Failure, KernelRule, KernelTime, OddStamps, Oddity};

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::values::{self, Doorbell, KernelRule, OddStamps, Text};
+use crate::values::{self, DebugFault, Doorbell, KernelRule, OddStamps, Text};
 
 /// Defines the struct, its flags and its variables from one list. Each row's parser takes one
 /// value; `$shape` says whether the field holds one, at most one or a list of them.
@@ -81,6 +81,9 @@ options! {
     /// Restart each GPU's clock from 0 at these times on CLOCK_BOOTTIME, as a suspend does
     clock_restarts: [Vec<Duration>] = Vec::new(), list(values::duration), "HSATRACE_SIM_CLOCK_RESTARTS",
         (value_name = "TIME", value_delimiter = ',');
+    /// Make the debug calls fail: 'attached', 'busy', 'refuse', 'partial', 'block' or 'truncate'
+    debug_fault: [Option<DebugFault>] = None, optional(str::parse::<DebugFault>), "HSATRACE_SIM_DEBUG_FAULT",
+        (value_name = "KIND");
     /// Log what ran and when to this file; %pid% stands for the process id
     log: [Option<PathBuf>] = None, optional(values::path), "HSATRACE_SIM_LOG", (value_name = "FILE");
     /// Write only the log's closing totals to this file; %pid% stands for the process id
@@ -137,6 +140,7 @@ mod tests {
             odd_stamps: vec!["missing:7".parse().unwrap()],
             system_clock_offset: Some(Duration::from_secs(3600)),
             clock_restarts: vec![Duration::from_secs(7200)],
+            debug_fault: Some(DebugFault::Partial),
             log: Some("a b/%pid%.jsonl".into()),
             totals: Some("totals".into()),
             pin: Some(1),

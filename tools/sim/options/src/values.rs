@@ -73,6 +73,28 @@ pub enum Oddity {
     Missing,
 }
 
+/// How the driver's debug calls fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DebugFault {
+    Attached,
+    Busy,
+    Refuse,
+    Partial,
+    Block,
+    Truncate,
+}
+
+impl FromStr for DebugFault {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        use DebugFault::*;
+        let mut all = [Attached, Busy, Refuse, Partial, Block, Truncate].into_iter();
+        all.find(|fault| fault.text().eq_ignore_ascii_case(text.trim()))
+            .ok_or("expected attached, busy, refuse, partial, block or truncate".into())
+    }
+}
+
 impl FromStr for Doorbell {
     type Err = String;
 
@@ -192,6 +214,7 @@ spell! {
     PathBuf: |path| path;
     Duration: |time| format!("{}ns", time.as_nanos());
     Doorbell: |mode| format!("{mode:?}").to_lowercase();
+    DebugFault: |fault| format!("{fault:?}").to_lowercase();
     OddStamps: |odd| format!("{:?}:{}", odd.oddity, odd.every).to_lowercase();
     KernelRule: |rule| match rule.time {
         KernelTime::Lasts { mean, spread_percent } => format!("{}={}ns~{spread_percent}%", rule.glob, mean.as_nanos()),

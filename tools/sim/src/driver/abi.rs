@@ -51,6 +51,8 @@ pub struct CreateQueue {
     pub queue_id: u32,
     pub end_of_pipe_buffer: [u64; 2],
     pub save_area: u64,
+    pub save_bytes: u32,
+    pub stack_bytes: u32,
 }
 
 #[repr(C)]

@@ -1,6 +1,7 @@
 //! The kernel driver's state for this process, and its answers to `ioctl` and `mmap`.
 
 mod abi;
+pub mod debug;
 mod events;
 
 use std::ffi::{c_ulong, c_void};
@@ -25,6 +26,7 @@ pub struct Driver {
     options: &'static SimOptions,
     events: &'static Events,
     hardware: &'static Hardware,
+    debugging: parking_lot::Mutex<debug::Debugging>,
 }
 
 static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(null_mut());
@@ -69,7 +71,8 @@ impl Driver {
                 // SAFETY: the handler only stores to an atomic.
                 _ = unsafe { libc::pthread_atfork(None, None, Some(forget_in_child)) }
             });
-            let driver = Self { pid: std::process::id(), options, events, hardware };
+            let (pid, debugging) = (std::process::id(), Default::default());
+            let driver = Self { pid, options, events, hardware, debugging };
             DRIVER.store(Box::into_raw(Box::new(driver)), Ordering::Release);
         }
         Ok(())
@@ -133,6 +136,7 @@ impl Driver {
             }
 
             abi::RUNTIME_ENABLE => {
+                self.debugging.lock().enable_runtime(argument!(abi::RuntimeEnable));
                 self.hardware.lock().report_exceptions(argument!(abi::RuntimeEnable).mode & 1 != 0);
             }
             abi::SET_XNACK_MODE => match argument!(i32) {
@@ -238,6 +242,8 @@ impl Driver {
             write_pointer: request.write_pointer,
             read_pointer: request.read_pointer,
             save_area: request.save_area,
+            save_bytes: request.save_bytes,
+            stack_bytes: request.stack_bytes,
         };
         let (id, doorbell) = self.hardware.create_queue(kind, layout)?;
         request.queue_id = id;

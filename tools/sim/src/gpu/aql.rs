@@ -17,6 +17,7 @@ use super::packet::{Packet, Type};
 use super::ring::Ring;
 use super::scratch::Scratch;
 use super::signal::{self, QueueError, Signal};
+use super::waves::{Course, Resident};
 
 /// Bounds the time until other queues, and the driver, have their turn.
 const PACKETS_PER_TURN: usize = 64;
@@ -83,6 +84,19 @@ impl Processor {
         }
         self.release_slots(ring, context);
         Ok(())
+    }
+
+    /// The kernels that have waves on the GPU.
+    pub fn resident(&self) -> impl Iterator<Item = Resident> {
+        self.running.iter().filter_map(|work| {
+            let course = match work.kernel.as_ref()?.fate(work.packet.grid(), 0) {
+                Fate::Fails(failure) => Course::Failed(failure),
+                Fate::NeverEnds => Course::Endless,
+                Fate::Lasts(_) if work.end == NEVER => Course::Failed(Failure::Fault),
+                Fate::Lasts(_) => Course::Finite,
+            };
+            Some(Resident { packet: work.packet, index: work.index, course })
+        })
     }
 
     fn start_one(&mut self, ring: &Ring, context: &mut Context) -> Result<bool, Fault> {

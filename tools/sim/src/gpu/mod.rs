@@ -3,6 +3,7 @@
 mod aql;
 mod builtin;
 mod clock;
+mod code;
 mod intake;
 mod kernels;
 mod memory;
@@ -14,6 +15,7 @@ mod signal;
 mod symbols;
 mod thread;
 mod transfer;
+mod waves;
 
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -62,12 +64,23 @@ struct Queue {
     doorbell: usize,
     worker: Worker,
     suspended: bool,
+    /// Suspended by a debug call.
+    held: bool,
+    times_held: usize,
+    /// After a fault or a reset.
+    evicted: bool,
+}
+
+impl Queue {
+    fn can_run(&self) -> bool {
+        !(self.suspended || self.held || self.evicted)
+    }
 }
 
 enum Worker {
     Aql(Box<aql::Processor>),
     Sdma(Box<sdma::Engine>),
-    /// After a fault, or once its memory has been freed.
+    /// Once its memory has been freed.
     Stopped,
 }
 
@@ -156,7 +169,15 @@ impl Hardware {
             }
             QueueKind::Sdma => Worker::Sdma(Box::new(sdma::Engine::new(clock))),
         };
-        state.queues.push(Queue { ring, doorbell, worker, suspended: false });
+        state.queues.push(Queue {
+            ring,
+            doorbell,
+            worker,
+            suspended: false,
+            held: false,
+            times_held: 0,
+            evicted: false,
+        });
         state.queues_created += 1;
         self.queue_created.notify_one();
         Ok((number, doorbell as u64))
@@ -197,6 +218,30 @@ impl State {
         self.position(id).map(|position| self.queues[position].suspended = suspended)
     }
 
+    pub fn queues_created(&self) -> u32 {
+        self.queues_created
+    }
+
+    pub fn layouts(&self) -> impl ExactSizeIterator<Item = (u32, QueueLayout)> {
+        self.queues.iter().map(|queue| (queue.ring.number, queue.ring.layout))
+    }
+
+    /// Stops a compute queue, and writes its waves to its save area.
+    pub fn hold(&mut self, id: u32, places_waves: bool) -> Result<(), Errno> {
+        let position = self.position(id)?;
+        let queue = &mut self.queues[position];
+        let Worker::Aql(processor) = &queue.worker else { return Err(libc::EINVAL) };
+        let moment = waves::Moment { suspensions: queue.times_held, places_waves };
+        let kernels = Vec::from_iter(processor.resident());
+        waves::save(&kernels, moment, &queue.ring, &self.context).or(Err(libc::EFAULT))?;
+        (queue.held, queue.times_held) = (true, queue.times_held + 1);
+        Ok(())
+    }
+
+    pub fn release(&mut self, id: u32) -> Result<(), Errno> {
+        self.position(id).map(|position| self.queues[position].held = false)
+    }
+
     fn position(&self, id: u32) -> Result<usize, Errno> {
         self.queues.binary_search_by_key(&id, |queue| queue.ring.number).or(Err(libc::EINVAL))
     }
@@ -205,7 +250,7 @@ impl State {
     fn round(&mut self) {
         let context = &mut self.context;
         (context.busy, context.due) = (false, Nanos::MAX);
-        let fault = self.queues.iter_mut().filter(|queue| !queue.suspended).find_map(|queue| {
+        let fault = self.queues.iter_mut().filter(|queue| queue.can_run()).find_map(|queue| {
             let result = match &mut queue.worker {
                 Worker::Aql(processor) => processor.turn(&queue.ring, context),
                 Worker::Sdma(engine) => engine.turn(&queue.ring, context),
@@ -226,7 +271,7 @@ impl State {
     /// The driver takes all of the process's queues off that GPU.
     fn evict(&mut self, gpu: u32) {
         for queue in self.queues.iter_mut().filter(|queue| queue.ring.layout.gpu == gpu) {
-            queue.worker = Worker::Stopped;
+            queue.evicted = true;
         }
     }
 }

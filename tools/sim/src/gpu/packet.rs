@@ -62,6 +62,10 @@ impl Packet {
         self.field(24, 4)
     }
 
+    pub fn lds_bytes(&self) -> u32 {
+        self.field(28, 4)
+    }
+
     pub fn kernel_object(&self) -> u64 {
         self.0[4]
     }

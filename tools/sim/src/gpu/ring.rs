@@ -16,6 +16,9 @@ pub struct QueueLayout {
     pub read_pointer: u64,
     /// Starts with a header that says where to report exceptions.
     pub save_area: u64,
+    pub save_bytes: u32,
+    /// The header and the control stack, which the waves follow.
+    pub stack_bytes: u32,
 }
 
 /// Its references last until one of the allocations that it `lies_in` is freed.

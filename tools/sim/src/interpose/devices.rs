@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_char, c_int, c_ulong, c_void};
 
 use super::finish;
+use crate::driver::debug::Request;
 use crate::driver::{self, Driver};
 use crate::{descriptor, gpu, topology};
 
@@ -14,7 +15,10 @@ replace! {
         };
         // A descriptor inherited through `fork` is of no use, as with the real driver.
         let driver = Driver::current().filter(|driver| driver.pid == opener).ok_or(libc::EBADF);
-        finish(driver.and_then(|driver| driver.ioctl(request, argument)).map(|()| 0))
+        finish(driver.and_then(|driver| match request {
+            driver::debug::REQUEST => driver.debug(argument.cast::<Request>().as_mut().ok_or(libc::EFAULT)?),
+            _ => driver.ioctl(request, argument).map(|()| 0),
+        }))
     };
 }
 

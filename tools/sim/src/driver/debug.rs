@@ -1,0 +1,165 @@
+//! The debug calls that a process makes on itself to get at its waves, and their failures.
+
+use std::ffi::{c_int, c_ulong};
+use std::time::Duration;
+
+use hsatrace_sim_options::DebugFault;
+
+use super::{Driver, abi, apertures};
+use crate::{Errno, topology};
+
+pub const REQUEST: c_ulong = 0xc020_4b26;
+
+const ENABLE: u32 = 0;
+const DISABLE: u32 = 1;
+const SUSPEND: u32 = 6;
+const RESUME: u32 = 7;
+const QUEUES: u32 = 13;
+const DEVICES: u32 = 14;
+
+const QUEUE_IS_NEW: u64 = 1 << 30;
+const QUEUE_FAILED: u32 = 1 << 30;
+const QUEUE_IS_INVALID: u32 = 1 << 31;
+
+#[repr(C)]
+pub struct Request {
+    pid: u32,
+    operation: u32,
+    /// Exceptions to report or clear; for `RESUME`, the list.
+    mask: u64,
+    /// For `RESUME`, the length of the list.
+    list: u64,
+    count: u32,
+    /// An entry's size; for `ENABLE`, a descriptor for events.
+    detail: u32,
+}
+
+#[derive(Default)]
+pub struct Debugging {
+    /// What the runtime said of itself: its `r_debug`, and whether it wants waves told their place.
+    runtime: Option<(u64, bool)>,
+    /// While debugging is enabled: the queues from this id on cannot be suspended yet.
+    first_new_queue: Option<u32>,
+}
+
+impl Debugging {
+    pub fn enable_runtime(&mut self, request: &abi::RuntimeEnable) {
+        self.runtime =
+            (request.mode & 1 != 0).then_some((request.loader_state, request.mode & 2 != 0));
+    }
+}
+
+impl Request {
+    /// Fills as many entries as there is room for, and says how many there are.
+    ///
+    /// # Safety
+    /// `list` has room for `count` entries of `detail` bytes.
+    unsafe fn answer(&mut self, entries: impl ExactSizeIterator<Item = Vec<u8>>) {
+        let (room, stride) = (self.count as usize, self.detail as usize);
+        self.count = entries.len() as u32;
+        for (position, entry) in entries.take(room).enumerate() {
+            self.detail = entry.len().min(stride) as u32;
+            let place = (self.list as usize + position * stride) as *mut u8;
+            // SAFETY: see above.
+            unsafe { place.copy_from(entry.as_ptr(), self.detail as usize) };
+        }
+    }
+}
+
+fn entry(long: &[u64], short: &[u32]) -> Vec<u8> {
+    let long = long.iter().flat_map(|number| number.to_le_bytes());
+    long.chain(short.iter().flat_map(|number| number.to_le_bytes())).collect()
+}
+
+fn device(gpu: u32) -> Vec<u8> {
+    let abi::Apertures { lds, scratch, gpu_vm, gpu_id } = apertures(gpu);
+    let identity = [gpu_id, (0x10 + gpu) << 8, 0x1002, topology::DEVICE_ID, 0, 0, 0, 78, 90010];
+    let (simds, waves_per_simd, arrays, arrays_per_engine, xccs) =
+        (4 * topology::COMPUTE_UNITS, 8, 2, 1, 1);
+    let shape = [simds as u32, waves_per_simd, arrays, arrays_per_engine, xccs, 0x2003_8000, 0];
+    entry(
+        &[&[0], [lds, scratch, gpu_vm].as_flattened()].concat(),
+        &[&identity[..], &shape].concat(),
+    )
+}
+
+impl Driver {
+    /// # Safety
+    /// The addresses in `request` are of what its operation calls for.
+    pub unsafe fn debug(&self, request: &mut Request) -> Result<c_int, Errno> {
+        let fault = self.options.debug_fault;
+        if request.operation == SUSPEND && fault == Some(DebugFault::Block) {
+            std::thread::sleep(Duration::MAX);
+        }
+        let (debugging, state) = (&mut *self.debugging.lock(), &mut *self.hardware.lock());
+        let ids = |list: u64, count: u32| match count {
+            0 => &mut [],
+            // SAFETY: see above.
+            _ => unsafe { std::slice::from_raw_parts_mut(list as *mut u32, count as usize) },
+        };
+        match (request.operation, debugging.first_new_queue, debugging.runtime) {
+            _ if request.pid != self.pid => return Err(libc::EPERM),
+            (ENABLE, Some(_), _) => return Err(libc::EALREADY),
+            (ENABLE, None, runtime) => {
+                match fault {
+                    Some(DebugFault::Attached) => return Err(libc::EALREADY),
+                    Some(DebugFault::Busy) => return Err(libc::EBUSY),
+                    // SAFETY: `fcntl` accepts any number.
+                    _ if unsafe { libc::fcntl(request.detail as c_int, libc::F_GETFD) } < 0 => {
+                        return Err(libc::EBADF);
+                    }
+                    _ => debugging.first_new_queue = Some(state.queues_created()),
+                }
+                let (loader, places_waves) = runtime.unwrap_or_default();
+                let info = entry(&[loader], &[runtime.is_some().into(), places_waves.into()]);
+                let length = info.len().min(request.count as usize);
+                // SAFETY: see above.
+                unsafe { (request.list as *mut u8).copy_from(info.as_ptr(), length) };
+                request.count = info.len() as u32;
+            }
+            (_, None, _) => return Err(libc::EINVAL),
+            (DISABLE, ..) => {
+                debugging.first_new_queue = None;
+                (0..state.queues_created()).for_each(|id| _ = state.release(id));
+            }
+            // SAFETY: see above.
+            (DEVICES, ..) => unsafe { request.answer((0..self.options.gpus).map(device)) },
+            (QUEUES, ..) => {
+                if request.mask & QUEUE_IS_NEW != 0 {
+                    debugging.first_new_queue = Some(state.queues_created());
+                }
+                let entries = state.layouts().map(|(id, at)| {
+                    let kind = if at.save_area == 0 { abi::QUEUES_SDMA[0] } else { abi::QUEUE_AQL };
+                    let long = [0, at.ring, at.write_pointer, at.read_pointer, at.save_area];
+                    let gpu = topology::gpu_id(at.gpu);
+                    entry(&long, &[id, gpu, at.ring_bytes as u32, kind, at.save_bytes, 0])
+                });
+                // SAFETY: see above.
+                unsafe { request.answer(entries) };
+            }
+            (SUSPEND | RESUME, _, None) => return Err(libc::EPERM),
+            (SUSPEND, ..) if fault == Some(DebugFault::Refuse) => return Err(libc::EPERM),
+            (SUSPEND, Some(first_new), Some((_, places_waves))) => {
+                let ids = ids(request.list, request.count);
+                let last = ids.iter().copied().max();
+                for id in ids.iter_mut() {
+                    if fault == Some(DebugFault::Partial) && Some(*id) == last {
+                        *id |= QUEUE_FAILED;
+                    } else if *id >= first_new || state.hold(*id, places_waves).is_err() {
+                        *id |= QUEUE_IS_INVALID;
+                    }
+                }
+                return Ok(ids.iter().filter(|id| **id < QUEUE_FAILED).count() as c_int);
+            }
+            (RESUME, ..) => {
+                let ids = ids(request.mask, request.list as u32);
+                for id in ids.iter_mut().filter(|id| state.release(**id).is_err()) {
+                    *id |= QUEUE_IS_INVALID;
+                }
+                return Ok(ids.iter().filter(|id| **id < QUEUE_FAILED).count() as c_int);
+            }
+            _ => return Err(libc::EINVAL),
+        }
+        Ok(0)
+    }
+}
