@@ -91,10 +91,14 @@ pub fn export_command(path: &Path) -> String {
 }
 
 pub fn export_command_for(path: &Path, formats: &[impl Display]) -> String {
-    let path = path.to_string_lossy();
     let formats = String::from_iter(formats.iter().map(|format| format!(" {format}")));
     let formats = if formats.is_empty() { " none" } else { &formats };
-    format!("hsatrace export {} -f{formats}", shlex::try_quote(&path).unwrap_or_default())
+    format!("hsatrace export {} -f{formats}", quoted(&path.to_string_lossy()))
+}
+
+/// As one word for a shell.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into()
 }
 
 /// `text` on one line, with nothing that a terminal would act on.

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hsatrace_test_runtimes::{Api, Runtime, workspace};
+use hsatrace_test_runtimes::{Api, DBGAPI, Runtime, dbgapi_library, workspace};
 
 use crate::build::profile_folder;
 use crate::process::output_of;
@@ -23,6 +23,19 @@ pub fn program(runtime: Runtime, source: impl AsRef<Path>) -> PathBuf {
         Api::Hip => command.arg(hip_object(source)).arg(runtime.lib_dir().join("libamdhip64.so")),
     };
     command.arg(runtime.lib_dir().join("libhsa-runtime64.so"));
+    linked(command, runtime, source)
+}
+
+/// The program that reads a snapshot with AMD's dbgapi, if that is installed.
+pub fn dbgapi_client() -> Option<PathBuf> {
+    let (runtime, library) = (Runtime::V7_2, Some(dbgapi_library()).filter(|path| path.exists())?);
+    crate::tally::count(DBGAPI);
+    let (mut command, source) = (host_compiler(runtime), workloads().join("tools/dbgapi.cpp"));
+    command.arg(&source).arg(library);
+    Some(linked(command, runtime, &source))
+}
+
+fn linked(mut command: Command, runtime: Runtime, source: &Path) -> PathBuf {
     if runtime != Runtime::V5_2 {
         // The runtime needs newer C and C++ libraries than the linker's. Unlike a run path, the
         // old kind of search path also serves the libraries that are loaded later.

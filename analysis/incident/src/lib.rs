@@ -16,7 +16,7 @@ mod waves;
 
 pub use job::across_ranks;
 pub use model::Report;
-pub use waves::Waves;
+pub use waves::{WaveGroup, Waves};
 
 use evidence::{Incident, Live};
 use hsatrace_capture::Capture;

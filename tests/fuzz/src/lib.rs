@@ -2,6 +2,7 @@
 
 mod parsers;
 mod reader;
+mod waves;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -20,9 +21,10 @@ pub struct Target {
     feed: fn(&Scratch, &[u8]),
 }
 
-pub const TARGETS: [Target; 2] = [
+pub const TARGETS: [Target; 3] = [
     Target { name: "reader", seeds: reader::seeds, feed: reader::feed },
     Target { name: "parsers", seeds: parsers::seeds, feed: parsers::feed },
+    Target { name: "waves", seeds: waves::seeds, feed: waves::feed },
 ];
 
 impl Target {

@@ -11,6 +11,7 @@ mod selecting;
 mod signals;
 mod symbols;
 mod target;
+mod waves;
 
 use clap::Parser;
 use hsatrace_output::summary::printable;

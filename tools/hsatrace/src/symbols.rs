@@ -49,7 +49,8 @@ fn debug_file(path: &Path) -> Option<PathBuf> {
         .filter(|path| path.is_file())
 }
 
-fn lines(loader: &Loader, address: u64) -> Vec<SourceLine> {
+/// The innermost function first.
+pub fn lines(loader: &Loader, address: u64) -> Vec<SourceLine> {
     let mut lines = Vec::new();
     if let Ok(mut frames) = loader.find_frames(address) {
         while let Ok(Some(frame)) = frames.next() {

@@ -16,6 +16,9 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     debian::install(debian::ROCM)?;
     command("cargo build --release --locked").run()?;
+    if options.arguments.is_empty() {
+        command("cargo bench --locked -p hsatrace-test-waves --bench mi300x").run()?;
+    }
     command("cargo bench --locked -p hsatrace-tests --bench cost --")
         .args(&options.arguments)
         .env(BUILD_VARIABLE, target_folder()?.join("release"))

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use hsatrace_test_runtimes::{
-    Api, BUILD_VARIABLE, PERFETTO, PYTHON_READERS, Runtime, TALLY_VARIABLE,
+    Api, BUILD_VARIABLE, DBGAPI, PERFETTO, PYTHON_READERS, Runtime, TALLY_VARIABLE,
 };
 use tempfile::NamedTempFile;
 
@@ -48,7 +48,9 @@ fn print_coverage(tally: &str) -> Vec<String> {
     let labels = [Api::Hsa, Api::Hip].map(|api| Runtime::ALL.map(|runtime| runtime.label(api)));
     let mut missing = Vec::new();
     println!("Covered, on the simulated GPU:");
-    for label in labels.into_iter().flatten().chain([PERFETTO, PYTHON_READERS].map(String::from)) {
+    for label in
+        labels.into_iter().flatten().chain([DBGAPI, PERFETTO, PYTHON_READERS].map(String::from))
+    {
         match tally.lines().filter(|line| *line == label).count() {
             0 => missing.push(label),
             runs => println!("  {label:<26}{runs:>5} runs"),

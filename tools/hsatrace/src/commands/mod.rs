@@ -6,6 +6,7 @@ mod diff;
 mod doctor;
 mod env;
 mod export;
+mod inspect;
 mod man;
 mod query;
 mod report;
@@ -38,6 +39,8 @@ pub enum Command {
     Ctl(ctl::Ctl),
     /// Show what a running program's queues and threads are doing and waiting for
     Snapshot(snapshot::Snapshot),
+    /// Show the waves in a snapshot: where they are, their registers and their memory
+    Inspect(inspect::Inspect),
     /// Run a program on a simulated GPU
     Sim(sim::Sim),
     /// Check that tracing works here, with a self-test on each GPU
@@ -62,6 +65,7 @@ impl Command {
             Self::View(command) => command.run(),
             Self::Ctl(command) => command.run(),
             Self::Snapshot(command) => command.run(),
+            Self::Inspect(command) => command.run(),
             Self::Sim(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Env(command) => command.run(),

@@ -31,6 +31,16 @@ const CHECKS: &[Check] = &[
         run: || fuzz::run("reader"),
     },
     Check {
+        name: "fuzz-waves",
+        about: "Ten minutes of fuzzing find no fault in the reader and decoder of snapshots",
+        run: || fuzz::run("waves"),
+    },
+    Check {
+        name: "dbgapi",
+        about: "AMD's dbgapi agrees with our decoder on 100 random snapshots of each GPU family",
+        run: || scaled_up("dbgapi::", "HSA_TEST_WAVE_SEEDS", "100"),
+    },
+    Check {
         name: "loom",
         about: "The buffers and the signal hand-over hold under more preemptions than the tests try",
         run: || {

@@ -1,0 +1,114 @@
+//! The source lines and instructions around a wave's PC.
+
+use super::disassembler::{Comgr, Instruction, raw};
+use crate::symbols;
+use addr2line::Loader;
+use hsatrace_waves::code::CodeObject;
+use hsatrace_waves::{Stop, Wave};
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::io::Write;
+
+const BEFORE: usize = 3;
+const AFTER: usize = 2;
+const NEARBY_WORDS: u64 = 16;
+/// Instructions differ in length, so they can be told apart only from a function's start.
+const FURTHEST_START: u64 = 1 << 20;
+const ACCESSES: [&str; 5] = ["global_", "flat_", "buffer_", "scratch_", "s_load_"];
+/// `s_trap 2`, up to gfx10 and after.
+const ABORTS: [[u8; 4]; 2] = [[2, 0, 0x92, 0xbf], [2, 0, 0x90, 0xbf]];
+
+pub struct Sites<'a> {
+    code_objects: &'a [CodeObject<'a>],
+    /// By base address.
+    loaders: HashMap<u64, Option<Loader>>,
+    comgr: OnceCell<Option<Comgr>>,
+}
+
+fn load(code: &CodeObject) -> Option<Loader> {
+    let mut file = code.is_file.then(tempfile::NamedTempFile::new)?.ok()?;
+    file.write_all(&code.bytes).ok()?;
+    Loader::new(file.path()).ok()
+}
+
+impl<'a> Sites<'a> {
+    pub fn new(code_objects: &'a [CodeObject<'a>]) -> Self {
+        Self { code_objects, loaders: HashMap::new(), comgr: OnceCell::new() }
+    }
+
+    /// `function` is the start of the one that holds the PC, if known.
+    pub fn describe(&mut self, wave: &Wave, function: Option<u64>) -> Vec<String> {
+        let (mut pc, stops) = (wave.pc(), wave.stops());
+        let holds_pc =
+            |code: &&CodeObject| code.bytes_at(pc).or(code.bytes_at(pc.wrapping_sub(4))).is_some();
+        let Some(code) = self.code_objects.iter().find(holds_pc) else {
+            return vec![format!("  The snapshot has no code at {pc:#x}.")];
+        };
+        // Most trap handlers leave the PC after the trap, which may be another line or function.
+        let before = code.bytes_at(pc.wrapping_sub(4)).and_then(<[u8]>::first_chunk);
+        if stops.contains(&Stop::Assert) && before.is_some_and(|word| ABORTS.contains(word)) {
+            pc -= 4;
+        }
+
+        let loader = self.loaders.entry(code.base).or_insert_with(|| load(code)).as_ref();
+        let frames = |address: u64| {
+            loader.map_or_else(Vec::new, |it| symbols::lines(it, address.wrapping_sub(code.base)))
+        };
+        let mut lines = Vec::new();
+        // An instruction that the compiler added has no line of its own.
+        let has_line = |at: &u64| frames(*at).first().is_some_and(|frame| frame.line.is_some());
+        let nearby = (0..NEARBY_WORDS).map(|back| pc.wrapping_sub(4 * back));
+        let lined = nearby
+            .take_while(|at| function.is_none_or(|start| *at >= start))
+            .find(has_line)
+            .unwrap_or(pc);
+        let how = if lined == pc { "at" } else { "near" };
+        for frame in frames(lined).into_iter().filter(|frame| !frame.function.is_empty()) {
+            let lead = if lines.is_empty() { "in" } else { "inlined in" };
+            let place = frame.line.map(|line| format!(" {how} {}:{line}", frame.file));
+            lines.push(format!("  {lead} {}{}", frame.function, place.unwrap_or_default()));
+        }
+
+        let in_file = loader.and_then(|it| it.find_symbol_info(pc.wrapping_sub(code.base)));
+        let start = function.or(in_file.map(|symbol| symbol.address().wrapping_add(code.base)));
+        let start = start.filter(|start| pc.wrapping_sub(*start) < FURTHEST_START).unwrap_or(pc);
+        let bytes = code.bytes_at(start).unwrap_or_default();
+        let bytes = &bytes[..bytes.len().min(pc.wrapping_sub(start) as usize + 64)];
+        let comgr = self.comgr.get_or_init(Comgr::load).as_ref();
+        let architecture = wave.device.architecture();
+        let all =
+            comgr.and_then(|it| it.disassemble(&architecture, start, bytes)).unwrap_or_else(|| {
+                lines.push(format!(
+                    "  Disassembly needs a libamd_comgr that knows {architecture}; see ROCM_PATH."
+                ));
+                let words = bytes.chunks_exact(4).zip(0..);
+                words
+                    .map(|(word, n)| Instruction {
+                        address: start.wrapping_add(4 * n),
+                        text: raw(word),
+                    })
+                    .collect()
+            });
+
+        let show = |it: &Instruction| {
+            let mark = if it.address == pc { "=>" } else { "" };
+            let line = frames(it.address).first().and_then(|frame| {
+                Some(format!("{}:{}", frame.file.rsplit('/').next()?, frame.line?))
+            });
+            let offset = format!("+{:#x}", it.address.wrapping_sub(start));
+            format!("  {mark:>4} {offset:>7}  {:<52} {}", it.text, line.unwrap_or_default())
+        };
+        let at = all.partition_point(|it| it.address < pc);
+        lines.extend(all.iter().take(at + 1 + AFTER).skip(at.saturating_sub(BEFORE)).map(show));
+        if stops.contains(&Stop::PageFault) || stops.contains(&Stop::BadAddress) {
+            let is_access =
+                |it: &&Instruction| ACCESSES.iter().any(|name| it.text.starts_with(name));
+            let accesses: Vec<_> = all[..at].iter().rev().filter(is_access).take(BEFORE).collect();
+            if !accesses.is_empty() {
+                lines.push("  A wave stops some time after its bad access. The last accesses above the PC:".into());
+                lines.extend(accesses.into_iter().rev().map(show));
+            }
+        }
+        lines
+    }
+}
