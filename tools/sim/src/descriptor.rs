@@ -15,12 +15,13 @@ const MARK: u64 = 0x4b46_4453_494d;
 
 pub fn device(path: &str) -> io::Result<OwnedFd> {
     let name = CString::new(format!("{NAME}{path}"))?;
-    // SAFETY: the name is a C string, and the new descriptor is ours.
-    let file = match unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) } {
-        -1 => return Err(io::Error::last_os_error()),
-        // SAFETY: as above.
-        descriptor => unsafe { File::from_raw_fd(descriptor) },
-    };
+    // SAFETY: the name is a C string, and the new descriptor is ours. glibc 2.17 has no wrapper.
+    let file =
+        match unsafe { libc::syscall(libc::SYS_memfd_create, name.as_ptr(), libc::MFD_CLOEXEC) } {
+            -1 => return Err(io::Error::last_os_error()),
+            // SAFETY: as above.
+            descriptor => unsafe { File::from_raw_fd(descriptor as i32) },
+        };
     let mark = UNIX_EPOCH + Duration::new(MARK, std::process::id());
     file.set_times(FileTimes::new().set_modified(mark))?;
     Ok(file.into())
