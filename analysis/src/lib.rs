@@ -7,6 +7,7 @@ mod coverage;
 pub mod diff;
 mod distribution;
 mod findings;
+mod hangs;
 mod host;
 mod idle;
 mod kernels;
@@ -67,6 +68,7 @@ pub fn analyse(paths: &[PathBuf], settings: &Settings, options: &Options) -> Res
     processes.sort_by_key(|(process, _)| (process.rank, process.start_unix_ns));
     let starts = processes.iter().map(|(process, _)| process.start_unix_ns);
     let first_ns = starts.filter(|&ns| ns > 0).min().unwrap_or(0);
+    let mut subjects = Vec::new();
     for (process, path) in processes {
         match Capture::open(path) {
             Ok(capture) => {
@@ -74,11 +76,15 @@ pub fn analyse(paths: &[PathBuf], settings: &Settings, options: &Options) -> Res
                 let slices = if options.wants_timeline { TIMELINE_SLICES / paths.len() } else { 0 };
                 draft.report.run.clone_from(&process.run);
                 draft.report.processes.push(describe(process, path));
-                draft.add(Scope { delay_ns, slices, ..Scope::new(&capture, settings, options) })?;
+                let scope = Scope { delay_ns, slices, ..Scope::new(&capture, settings, options) };
+                let (settings, ending) = (scope.settings.clone(), capture.catalog().ending);
+                subjects.push(hangs::Subject { path, settings, ending });
+                draft.add(scope)?;
             }
             Err(error) => draft.report.errors.push(error.to_string()),
         }
     }
+    hangs::add_to(&mut draft.report, &subjects);
     match &options.step {
         _ if !draft.report.steps.is_empty() || draft.report.processes.is_empty() => {
             Ok(finish(draft))

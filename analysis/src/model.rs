@@ -19,6 +19,10 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Captures that are damaged, cut or unreadable.
     pub errors: Vec<String>,
+    /// The processes that ended with work in flight or a thread waiting. See `docs/faults.md`.
+    pub hangs: Vec<hsatrace_incident::Report>,
+    /// Who is in an unfinished collective, and who did not enter it.
+    pub stuck_collective: Vec<String>,
     pub findings: Vec<Finding>,
     pub gpus: Vec<Gpu>,
     pub kernels: Vec<KernelRow>,

@@ -11,6 +11,8 @@ pub struct Standstill {
     pub queues: Vec<QueueState>,
     /// The signals that unfinished copies will complete, each with the copying agent.
     pub copies: Vec<(AgentId, u64)>,
+    /// The threads that wait on one signal, each with that.
+    pub threads: Vec<(u32, u64)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -89,6 +89,7 @@ unsafe extern "C-unwind" fn wait<const ID: u16>(
     timeout: u64,
     hint: u64,
 ) -> u64 {
+    let thread = thread::current().inspect(|thread| thread.awaited.set(signal));
     // SAFETY: the program vouches for its arguments.
     let value = unsafe {
         if watcher(signal).is_some_and(|tracer| tracer.collector.is_swapped(signal))
@@ -98,6 +99,7 @@ unsafe extern "C-unwind" fn wait<const ID: u16>(
         }
         forward(ID, [signal, condition, compared, timeout, hint])
     };
+    thread.inspect(|thread| thread.awaited.set(0));
     catch_up(signal);
     value
 }

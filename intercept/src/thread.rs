@@ -6,6 +6,7 @@
 use crate::context::Scope;
 use crate::copies::OwnerCache;
 use crate::failure::guard;
+use crate::faults::AwaitedSignal;
 use crate::hip::StreamCache;
 use crate::markers::Ranges;
 use crate::rccl::Group;
@@ -56,6 +57,7 @@ pub struct Thread {
     pub ranges: Ranges,
     pub streams: StreamCache,
     pub group: Group,
+    pub awaited: AwaitedSignal,
     began_ns: u64,
     buffers: &'static Buffers,
 }
@@ -142,6 +144,7 @@ impl Thread {
             ranges: Ranges::default(),
             streams: StreamCache::default(),
             group: Group::default(),
+            awaited: AwaitedSignal::of_thread(id),
             began_ns: boot_ns(),
             buffers,
         })

@@ -15,6 +15,7 @@ mod doctor;
 mod empty_traces;
 mod endurance;
 mod env;
+mod faults;
 mod findings;
 mod flight_recorder;
 mod formats;

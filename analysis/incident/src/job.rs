@@ -3,6 +3,7 @@
 //! This goes by what is unfinished, not by counts, which a flight recorder or a pause would upset.
 
 use crate::model::{Launch, Packet, Report, State};
+use hsatrace_output::summary::printable;
 use hsatrace_output::units::{brief, bytes};
 use std::collections::BTreeMap;
 
@@ -49,6 +50,11 @@ fn whereabouts(report: &Report) -> String {
     let last = report.last_collective.as_ref();
     facts.extend(last.map(|launch| format!("its last collective was {}", name_of(launch))));
     facts.join("; ")
+}
+
+/// The lines for what [`across_ranks`] found.
+pub fn job_text(findings: &[String]) -> String {
+    findings.iter().map(|finding| format!("=> {}\n", printable(finding))).collect()
 }
 
 /// Empty unless some of the processes are in a collective.

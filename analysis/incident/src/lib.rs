@@ -14,7 +14,7 @@ mod signals;
 mod text;
 mod waves;
 
-pub use job::across_ranks;
+pub use job::{across_ranks, job_text};
 pub use model::Report;
 pub use waves::{WaveGroup, Waves};
 
@@ -58,9 +58,9 @@ pub fn explain(
         gpu: incident.agent().and_then(|agent| scene.gpu(agent)),
         queues: queues::describe(&records, &scene),
         copies: records.copies.iter().map(|copy| queues::describe_copy(copy, &scene)).collect(),
-        threads: records.waits.iter().map(|wait| signals::describe_wait(wait, &scene)).collect(),
+        threads: signals::describe_waits(&records.waits, &scene),
         last_collective: records.last_collective.as_ref().map(|it| queues::launch_of(it, &scene)),
-        notes: [notes, catalog.notes.clone()].concat(),
+        notes,
         ..Report::default()
     };
     incident.describe(&mut report);
@@ -81,7 +81,10 @@ fn read(
     if capture.keep_newest(NEWEST_BYTES) {
         notes.push("only the newest 64 MiB of the capture were searched for work and waits".into());
     }
-    notes.extend_from_slice(capture.problems());
+    // Whoever reads a capture from outside shows these already.
+    if live.is_some() {
+        notes.extend_from_slice(&[capture.problems(), &capture.catalog().notes].concat());
+    }
     Ok((capture.catalog().clone(), Records::read(&capture, live, settings)?))
 }
 

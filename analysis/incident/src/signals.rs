@@ -4,11 +4,40 @@ use crate::model::{Completer, PacketKind, Queue, Report, Signal, State, Wait};
 use crate::{Scene, records};
 use hsatrace_hsa::api::{self, FunctionId};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::iter::repeat;
 
 /// A report lists this many packets of a queue, and this many that complete one signal.
 const MOST_LISTED: usize = 256;
 
-pub fn describe_wait(wait: &records::Wait, scene: &Scene) -> Wait {
+pub fn describe_waits(recorded: &[records::Wait], scene: &Scene) -> Vec<Wait> {
+    // Of a wait within a wait, the outer one is the program's.
+    let mut by_thread = BTreeMap::new();
+    for wait in recorded {
+        by_thread.entry(wait.thread).or_insert_with(|| (wait.start_ns, describe_wait(wait, scene)));
+    }
+    let seen = scene.state().into_iter();
+    for (at_ns, &(thread, signal)) in seen.flat_map(|it| repeat(it.at_ns).zip(&it.threads)) {
+        let waits_on = vec![scene.signal(signal)];
+        match by_thread.get_mut(&thread) {
+            Some((start_ns, wait)) if *start_ns <= at_ns => wait.waits_on = waits_on,
+            None if scene.live.is_some() => {
+                let (call, arguments) = ("a wait".into(), String::new());
+                let wait = Wait {
+                    thread: scene.thread(thread),
+                    call,
+                    arguments,
+                    waited_ns: None,
+                    waits_on,
+                };
+                by_thread.insert(thread, (at_ns, wait));
+            }
+            _ => {}
+        }
+    }
+    by_thread.into_values().map(|(_, wait)| wait).collect()
+}
+
+fn describe_wait(wait: &records::Wait, scene: &Scene) -> Wait {
     let function = api::function(FunctionId(wait.function));
     let mut arguments = Vec::new();
     function.inspect(|function| function.format_arguments(&wait.words, 0, &(), &mut arguments));

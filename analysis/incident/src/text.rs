@@ -235,7 +235,7 @@ impl Report {
             Kind::Reset => format!("reset of {gpu}"),
             Kind::Hang => format!("hang on {gpu}: {queue} makes no progress"),
             Kind::Snapshot => "snapshot".into(),
-            Kind::Ended => "unfinished at the end of the capture".into(),
+            Kind::Ended => "Unfinished at the end of the capture".into(),
         };
         if self.reasons.is_empty() { what } else { format!("{what}: {}", self.reasons.join(", ")) }
     }

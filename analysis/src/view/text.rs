@@ -14,6 +14,7 @@ pub fn render(report: &Report, most_rows: usize, width: usize) -> String {
     let tables = tables::all(report);
     let mut parts = Vec::from_iter(tables.iter().map(|table| table.render(most_rows, width)));
     parts.insert(report.gpus.len().min(1), findings(report));
+    parts.splice(..0, hangs(report));
     let mut shown = tables.iter().flat_map(|table| table.rows.iter().take(most_rows).flatten());
     if shown.any(|cell| cell.value.is_some() && cell.text.starts_with('~')) {
         parts.push(format!("{APPROXIMATE}\n"));
@@ -42,6 +43,16 @@ pub fn stakes(report: &Report, finding: &Finding) -> String {
         more => format!("in {worst}, and also in {}", counted(more as u64, "other", "others")),
     });
     Vec::from_iter(at_stake.into_iter().chain(place)).join(" ")
+}
+
+pub fn hangs(report: &Report) -> Option<String> {
+    const MOST_SHOWN: usize = 4;
+    let mut out = hsatrace_incident::job_text(&report.stuck_collective);
+    out.extend(report.hangs.iter().take(MOST_SHOWN).map(hsatrace_incident::Report::text));
+    if report.hangs.len() > MOST_SHOWN {
+        out += &format!("--json has {} more like this.\n", report.hangs.len() - MOST_SHOWN);
+    }
+    (!out.is_empty()).then_some(out)
 }
 
 fn findings(report: &Report) -> String {

@@ -7,11 +7,13 @@ mod arguments;
 mod handlers;
 mod ledger;
 mod observe;
+mod waits;
 mod watchdog;
 mod waves;
 
 pub use handlers::{listen, wrap_queue_callback};
 use ledger::Ledger;
+pub use waits::AwaitedSignal;
 use watchdog::Watchdog;
 
 use crate::failure::{guard, say_here};

@@ -1,6 +1,7 @@
 //! Gathers what only the living process knows.
 
 use super::arguments::Layouts;
+use super::waits;
 use crate::tracer::Tracer;
 use hsatrace_capture::catalog::{Catalog, QueueId};
 use hsatrace_capture::clock::boot_ns;
@@ -29,7 +30,7 @@ fn signal_value(handle: u64) -> Option<i64> {
 
 /// With the first `slots` unfinished packets of each ring.
 pub fn queues(tracer: &Tracer, slots: u64) -> (Standstill, BTreeMap<(QueueId, u64), Packet>) {
-    let mut state = Standstill { at_ns: boot_ns(), ..Standstill::default() };
+    let mut state = Standstill { at_ns: boot_ns(), threads: waits::all(), ..Standstill::default() };
     let mut packets = BTreeMap::new();
     for (mut queue, ring) in tracer.queues.inspect(slots) {
         queue.still_since_ns = tracer.faults.watchdog.still_since(queue.id, queue.oldest);

@@ -1,13 +1,15 @@
 //! Notices queues that stand still. It rides on the writer's chores, and only reads.
 
-use super::{observe, report_in_background};
+use super::{observe, report_in_background, waits};
 use crate::tracer::Tracer;
 use hsatrace_capture::Definition;
 use hsatrace_capture::catalog::{AgentId, QueueId};
 use hsatrace_capture::clock::boot_ns;
 use hsatrace_incident::evidence::Incident;
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
 /// After this long, the state of the queues goes into the capture, in case the program is killed.
@@ -25,11 +27,9 @@ struct Memory {
     busy: BTreeMap<QueueId, Wait>,
     /// A program's long kernels are worth one report for each queue.
     reported: BTreeSet<QueueId>,
-    stored: Option<(Instant, Vec<Position>)>,
+    /// With a digest of the state.
+    stored: Option<(Instant, u64)>,
 }
-
-/// A queue with its oldest packet and its write index.
-type Position = (QueueId, u64, u64);
 
 #[derive(Clone, Copy)]
 struct Wait {
@@ -83,15 +83,15 @@ impl Watchdog {
 
 impl Memory {
     fn has_new_standstill(&mut self, now: Instant) -> bool {
-        let still = self.busy.iter().filter(|(_, wait)| now - wait.since >= STANDSTILL);
-        let still = Vec::from_iter(still.map(|(&id, wait)| (id, wait.oldest, wait.write)));
-        let is_new = !still.is_empty()
-            && self
-                .stored
-                .as_ref()
-                .is_none_or(|(at, was)| *was != still && now - *at >= STORE_PERIOD);
+        let still = || self.busy.iter().filter(|(_, wait)| now - wait.since >= STANDSTILL);
+        let Some(shortest) = still().map(|(_, wait)| now - wait.since).min() else { return false };
+        let positions = still().map(|(id, wait)| (id, wait.oldest, wait.write));
+        let digest = FxBuildHasher.hash_one((Vec::from_iter(positions), waits::all()));
+        // A kernel that is meant to run for days must not fill the capture.
+        let period = STORE_PERIOD.max(shortest / 8);
+        let is_new = self.stored.is_none_or(|(at, was)| was != digest && now - at >= period);
         if is_new {
-            self.stored = Some((now, still));
+            self.stored = Some((now, digest));
         }
         is_new
     }

@@ -4,7 +4,7 @@ use super::ctl::{ask, explain, name_of};
 use crate::{analysing, say, signals, target};
 use anyhow::Result;
 use hsatrace_capture::control::{self, Command, Reply};
-use hsatrace_incident::{Report, across_ranks};
+use hsatrace_incident::{Report, across_ranks, job_text};
 use hsatrace_output::summary::printable;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -50,7 +50,7 @@ impl Snapshot {
                 Err(problem) => problems.push(format!("{}: {problem}", name_of(process))),
             }
         }
-        text.extend(across_ranks(&reports).iter().map(|it| format!("=> {}\n", printable(it))));
+        text += &job_text(&across_ranks(&reports));
         analysing::print(|out| out.write_all(text.as_bytes()))?;
         problems.iter().for_each(say);
         Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
