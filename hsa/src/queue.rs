@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 const FEATURE_KERNEL_DISPATCH: u32 = 1;
 const WRITE_INDEX_OFFSET: u64 = 56;
+const READ_INDEX_OFFSET: u64 = 128;
 
 pub const TYPE_COOPERATIVE: u32 = 2;
 
@@ -86,8 +87,18 @@ impl QueueHandle {
     /// The index that the hardware sees, whatever another tool tells the program.
     #[inline]
     pub fn hardware_write_index(self) -> u64 {
+        self.index_at(WRITE_INDEX_OFFSET)
+    }
+
+    /// Without a call, which another tool would see, and which is unsafe late in an exit.
+    pub fn hardware_read_index(self) -> u64 {
+        self.index_at(READ_INDEX_OFFSET)
+    }
+
+    #[inline]
+    fn index_at(self, offset: u64) -> u64 {
         // SAFETY: see `new`. Every queue of ROCr is an `amd_queue_t`.
-        unsafe { &*((self.0 + WRITE_INDEX_OFFSET) as *const AtomicU64) }.load(Acquire)
+        unsafe { &*((self.0 + offset) as *const AtomicU64) }.load(Acquire)
     }
 }
 

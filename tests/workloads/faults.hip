@@ -37,10 +37,15 @@ void start() {
   OK(hipDeviceSynchronize());
 }
 
+// Before ROCm 7 a fault aborts the program. From then on it is an error code.
+void wait_for_the_gpu() {
+  if (hipDeviceSynchronize() != hipSuccess) _exit(3);
+}
+
 void scale_and_wait(const float* factors, float* values, unsigned count) {
   enter("step 7");
   scale<<<count / BLOCK, BLOCK>>>(factors, values, static_cast<int>(count));
-  OK(hipDeviceSynchronize());
+  wait_for_the_gpu();
 }
 
 SCENARIO(correct) {
@@ -74,5 +79,5 @@ SCENARIO(freed_within_a_struct) {
   const Tensor tensor{1, allocate("values", ITEMS)};
   OK(hipFree(tensor.data));
   normalise<<<1, 1>>>(tensor);
-  OK(hipDeviceSynchronize());
+  wait_for_the_gpu();
 }

@@ -3,7 +3,9 @@
 
 #include "hsa_workload.h"
 
-void report_signal(const char* name, const Signal& signal) { report(name, {{"handle", signal.handle.handle}}); }
+void report_signal(const char* name, const Signal& signal) {
+  report(name, {{"handle", signal.handle.handle}});
+}
 
 // Waits for `done` on the main thread, while another waits for the test and then calls `release`.
 template <class Release>
@@ -49,7 +51,8 @@ SCENARIO(waits_for_a_copy) {
   Session session;
   Signal gate, copied, done;
   uint8_t *from = session.hsa.allocate(session.hsa.cpu, 4096), *to = session.hsa.allocate(session.gpu, 4096);
-  OK(hsa_amd_memory_async_copy(to, session.gpu.handle, from, session.hsa.cpu.handle, 4096, 1, &gate.handle, copied));
+  OK(hsa_amd_memory_async_copy(to, session.gpu.handle, from, session.hsa.cpu.handle, 4096, 1, &gate.handle,
+                               copied));
   session.queue.submit(barrier(copied, done));
   wait_until_released(done, [&] { gate.set(0); });
 }
@@ -97,14 +100,16 @@ SCENARIO(healthy) {
     goes_on = false;
   });
   constexpr size_t BYTES = 4096;
-  uint8_t *host = session.hsa.allocate(session.hsa.cpu, BYTES), *device = session.hsa.allocate(session.gpu, BYTES);
+  uint8_t *host = session.hsa.allocate(session.hsa.cpu, BYTES),
+          *device = session.hsa.allocate(session.gpu, BYTES);
   unsigned rounds = 0;
   for (; goes_on; rounds++) {
     for (uint32_t tag = 1; tag <= 8; tag++) session.queue.submit(session.alpha.launch(tag));
     const auto sent = pattern(BYTES, rounds);
     std::memcpy(host, sent.data(), BYTES);
     Signal copied;
-    OK(hsa_amd_memory_async_copy(device, session.gpu.handle, host, session.hsa.cpu.handle, BYTES, 0, nullptr, copied));
+    OK(hsa_amd_memory_async_copy(device, session.gpu.handle, host, session.hsa.cpu.handle, BYTES, 0, nullptr,
+                                 copied));
     copied.wait();
     CHECK(std::memcmp(device, sent.data(), BYTES) == 0);
     session.queue.drain();
@@ -122,8 +127,8 @@ SCENARIO(queue_error) {
     static_cast<Signal*>(signal)->set(0);
   };
   hsa_queue_t* usual = session.queue.handle;
-  OK(hsa_queue_create(session.gpu.handle, 64, HSA_QUEUE_TYPE_MULTI, number(0) ? +on_error : nullptr, &failed, UINT32_MAX,
-                      UINT32_MAX, &session.queue.handle));
+  OK(hsa_queue_create(session.gpu.handle, 64, HSA_QUEUE_TYPE_MULTI, number(0) ? +on_error : nullptr, &failed,
+                      UINT32_MAX, UINT32_MAX, &session.queue.handle));
   session.queue.submit(session.beta.launch(3));
   failed.wait();
   OK(hsa_queue_destroy(usual));

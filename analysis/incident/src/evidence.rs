@@ -78,6 +78,19 @@ impl Incident {
         }
     }
 
+    /// Whether `later` is the hang of a queue that this has stopped.
+    pub fn explains(&self, later: &Self) -> bool {
+        match (*self, *later) {
+            (Self::QueueError { queue: failed, .. }, Self::Hang { queue, agent }) => {
+                failed == Some((queue, agent))
+            }
+            (Self::MemoryFault { .. } | Self::Reset { .. }, Self::Hang { .. }) => {
+                self.agent() == later.agent()
+            }
+            _ => false,
+        }
+    }
+
     pub(crate) fn describe(&self, report: &mut Report) {
         report.kind = match *self {
             Self::MemoryFault { address, reasons, .. } => {

@@ -24,6 +24,7 @@ use hsatrace_capture::catalog::{AgentId, AgentKind, Catalog};
 use hsatrace_capture::event::Context;
 use hsatrace_config::Settings;
 use hsatrace_hsa::api::{self, FunctionId};
+use hsatrace_output::names::with_deep_stack;
 use model::{Caller, Gpu, Hex, Thread};
 use records::Records;
 use std::path::Path;
@@ -38,6 +39,15 @@ pub fn from_capture(path: &Path, settings: &Settings) -> Report {
 
 /// What cannot be read from `capture` is left out, and a note says why.
 pub fn explain(
+    incident: &Incident,
+    capture: Option<&Path>,
+    live: Option<&Live>,
+    settings: &Settings,
+) -> Report {
+    with_deep_stack(|| assemble(incident, capture, live, settings))
+}
+
+fn assemble(
     incident: &Incident,
     capture: Option<&Path>,
     live: Option<&Live>,

@@ -116,7 +116,8 @@ impl Lines {
     fn argument(&mut self, argument: &Argument) {
         let name = argument.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
         let value = match argument.value[..] {
-            [word] if argument.is_pointer || word.0 >> 24 != 0 => word.to_string(),
+            // A larger one is more likely a float than a count.
+            [word] if argument.is_pointer || word.0 >> 27 != 0 => word.to_string(),
             [word] => word.0.to_string(),
             _ => format!("{} bytes", argument.bytes),
         };
@@ -133,6 +134,7 @@ impl Lines {
         let relation = match allocation.relation {
             Relation::Holds => "holds the address".into(),
             Relation::HeldUntilFreed => "held the address until it was freed".into(),
+            Relation::EndsBefore if distance == 0 => "ends where the page starts".into(),
             Relation::EndsBefore => format!("ends {} before the page", bytes(distance)),
             Relation::StartsAfter => format!("starts {} after the page", bytes(distance)),
         };

@@ -31,6 +31,7 @@ pub fn render(report: &Report) -> String {
     };
     let data = json!({
         "heading": ([text::heading(report), report.errors.clone()].concat()),
+        "hangs": text::hangs(report),
         "findings": Value::from_iter(report.findings.iter().map(finding)),
         "gpus": Value::from_iter(report.gpus.iter().zip(&report.timeline.gpus).map(gpu)),
         "names": report.timeline.names,

@@ -21,7 +21,7 @@ use crate::thread;
 use crate::tracer::Tracer;
 use crate::writer::create_beside;
 use hsatrace_capture::Definition;
-use hsatrace_capture::catalog::{AgentId, Process};
+use hsatrace_capture::catalog::Process;
 use hsatrace_capture::event::MarkerKind;
 use hsatrace_capture::record::{MarkerRecord, MarkerText};
 use hsatrace_collector::host_clock;
@@ -33,19 +33,23 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const SHORT_STEP: Duration = Duration::from_secs(3);
 const LONG_STEP: Duration = Duration::from_secs(10);
 /// Longer than all the steps of a report together.
 const LONGEST_REPORT: Duration = Duration::from_secs(60);
+/// One fault can arrive as a system event and as an error of each queue.
+const ECHO: Duration = Duration::from_secs(2);
+/// For a program that survives its faults and keeps making more.
+const MOST_FAULTS: usize = 16;
 
 pub struct Faults {
     pub ledger: Ledger,
     pub watchdog: Watchdog,
     process: Process,
-    /// The GPUs whose fault has been reported. Held for the length of a report.
-    faulted: Mutex<Vec<Option<AgentId>>>,
+    /// Each with the end of its report. Held for the length of any report.
+    faulted: Mutex<Vec<(Incident, Instant)>>,
 }
 
 impl Faults {
@@ -73,10 +77,12 @@ fn within<T: Send + 'static>(
 /// Returns once the report is out, also if another thread is making it: the caller may then abort.
 fn report_fault(tracer: &'static Tracer, incident: Incident) {
     let Some(mut faulted) = tracer.faults.faulted.try_lock_for(LONGEST_REPORT) else { return };
-    // One fault can arrive as a system event and as an error of each queue.
-    if !faulted.contains(&incident.agent()) {
-        faulted.push(incident.agent());
+    let is_echo = |(earlier, at): &(Incident, Instant)| {
+        earlier.agent() == incident.agent() && at.elapsed() < ECHO
+    };
+    if faulted.len() < MOST_FAULTS && !faulted.iter().any(is_echo) {
         report(tracer, incident, None);
+        faulted.push((incident, Instant::now()));
     }
 }
 
@@ -87,10 +93,11 @@ fn report_in_background(
 ) -> io::Result<()> {
     let run = move || {
         let turn = tracer.faults.faulted.try_lock_for(LONGEST_REPORT);
-        // A fault has already explained why its GPU stands still.
-        let is_explained =
-            |faulted: &Vec<_>| target.is_none() && faulted.contains(&incident.agent());
-        if !turn.as_deref().is_some_and(is_explained) {
+        if !turn
+            .iter()
+            .flat_map(|faulted| faulted.iter())
+            .any(|(fault, _)| fault.explains(&incident))
+        {
             report(tracer, incident, target);
         }
     };
@@ -159,7 +166,7 @@ fn waves_of(tracer: &'static Tracer, incident: Incident, stem: Option<PathBuf>) 
     let pid = std::process::id();
     match incident {
         Incident::Hang { .. } => Waves::missing(format!(
-            "a hang report leaves the queues untouched; for them, run: hsatrace snapshot {pid}"
+            "a hang report leaves the queues untouched; `hsatrace snapshot {pid}` reads them"
         )),
         Incident::Reset { .. } => Waves::missing("the reset has erased them"),
         Incident::MemoryError { .. } => Waves::missing("the error is not a kernel's"),

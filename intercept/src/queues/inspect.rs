@@ -42,17 +42,23 @@ impl Queues {
 impl Queue {
     /// An intercept queue's read index runs ahead of the hardware, so `followed` counts too.
     fn unfinished(&self, handle: QueueHandle, followed: &[(u64, u64)]) -> Range<u64> {
-        let oldest =
-            followed.first().map_or(u64::MAX, |&(index, _)| index).min(handle.read_index());
+        let oldest = followed
+            .first()
+            .map_or(u64::MAX, |&(index, _)| index)
+            .min(handle.hardware_read_index());
         let is_shadowed = self.mode() == Mode::Shadow;
-        oldest..if is_shadowed { self.reserved.load(Acquire) } else { handle.write_index() }
+        oldest..if is_shadowed {
+            self.reserved.load(Acquire)
+        } else {
+            handle.hardware_write_index()
+        }
     }
 
     fn inspect(&'static self, id: QueueId, most_slots: u64) -> Option<(QueueState, Slots)> {
         let mut signals = self.lane.unfinished(usize::MAX);
         let submitting = self.lane.submit();
         let handle = self.handle(&submitting)?;
-        let (read, slots) = (handle.read_index(), u64::from(handle.slots()));
+        let (read, slots) = (handle.hardware_read_index(), u64::from(handle.slots()));
         let Range { start: oldest, end: write } = self.unfinished(handle, &signals);
         let is_handed_back = self.mode() == Mode::HandedBack;
         let untouched = if is_handed_back { read } else { self.published.load(Relaxed).max(read) };

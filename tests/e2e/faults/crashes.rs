@@ -13,7 +13,8 @@ fn crash(workload: Workload) -> (Run, Value) {
     let (untraced, run) = (workload.clone().untraced().spawn().finish(), workload.spawn().finish());
     assert_ne!(run.status.code(), Some(99), "a check of the workload failed");
     assert_eq!(run.status, untraced.status);
-    assert_eq!(run.messages().iter().filter(|line| line.contains("GPU 0")).count(), 1);
+    assert!(!run.status.success());
+    assert_eq!(run.stderr.matches("The whole report is in").count(), 1);
     let report = json_in(&run.output(), "fault.json").expect("a fault report");
     (run, report)
 }
@@ -41,7 +42,7 @@ on_every_runtime! {
             assert_eq!(allocation["freed"]["call"], "hipFree");
         }
         let finding = format!("use after free: the address was in the 4 MiB at {values}, which argument 1 of {SCALE}");
-        assert_says(&run.stderr, &[&finding, "app_fault.json", "Memory access fault by GPU node-1"]);
+        assert_says(&run.stderr, &[&finding, "app_fault.json"]);
         assert!(run.stderr.split("app_fault.json").next().unwrap().lines().count() <= 35);
     }
 
@@ -109,7 +110,7 @@ fn a_null_pointer_and_a_pointer_within_a_struct() {
 #[test]
 fn under_the_launcher_it_names_the_ranges_and_marks_the_timeline() {
     let run = buggy(newest_runtime(), "use_after_free").launched(&[]).spawn().finish();
-    assert_eq!(run.status.code(), Some(128 + libc::SIGABRT));
+    assert!(matches!(run.status.code(), Some(3 | 134)), "{}", run.status);
     let report = json_in(&run.output(), "fault.json").unwrap();
     if Runtime::V7_2.is_installed() {
         assert_eq!(report["running"][0]["launched_by"]["ranges"], json!(["clean up", "step 7"]));
@@ -157,4 +158,21 @@ fn without_its_folder_it_still_names_the_kernel() {
         &run.stderr,
         &["Running on queue 1: beta", "calls and ranges are missing", "could not be saved"],
     );
+}
+
+#[test]
+fn a_stalled_disk_delays_the_end_only_for_a_while() {
+    let folder = tempfile::tempdir().unwrap();
+    let (disk, faults) = (folder.path().join("disk"), folder.path().join("faults"));
+    let stall = fs::File::create(&faults).unwrap();
+    let workload = stuck(newest_runtime(), "claims_the_fault").kernel_time("beta=fault");
+    let workload = workload.preloaded("faulty_disk").set("output", &disk);
+    let mut running = workload.env("DISK_FOLDER", &disk).env("DISK_FAULTS", &faults).spawn();
+    running.wait_for("ready");
+    stall.lock().unwrap();
+    fs::write(&faults, "stalled").unwrap();
+    let run = running.finish();
+    hsatrace(&[&"export", &disk, &"-f", &"none"]);
+    assert_eq!(run.status.code(), Some(7));
+    assert_says(&run.stderr, &["Running on queue 1: beta", "the disk is stalled"]);
 }

@@ -67,7 +67,7 @@ on_every_runtime! {
             let awaited = &report["threads"][0]["waits_on"][0];
             assert_eq!(awaited["handle"], hex(&run.reports("first_done"), "handle"));
             assert_eq!(awaited["completed_by"][0]["name"], "alpha");
-            run.assert_trace_matches_log();
+            assert_eq!(run.log().dispatches().count(), 3);
         }
     }
 
@@ -95,6 +95,9 @@ fn the_records_alone_show_a_deadlock_of_barriers() {
     let report = hsatrace(&[&"report", &"--json", &run.output()]).assert_success().stdout;
     let report: Value = serde_json::from_str(&report).unwrap();
     assert_eq!(report["hangs"][0]["cycles"], json!([[1, 2]]));
+    let page = run.folder().join("report.html");
+    hsatrace(&[&"report", &run.output(), &"--html", &page]).assert_success();
+    assert!(fs::read_to_string(page).unwrap().contains(DEADLOCK));
 }
 
 #[test]

@@ -8,7 +8,7 @@
  * @typedef {{label: string, parts: number[], lanes: Record<string, Slice[]>}} Gpu
  * @typedef {{label: string, each: [number: number, duration: number][], outliers: number[]}} Steps
  * @typedef {{title: string, stakes: string, evidence: string, remedy: string}} Finding
- * @typedef {{heading: string[], findings: Finding[], gpus: Gpu[], names: string[], resolution: number,
+ * @typedef {{heading: string[], hangs: ?string, findings: Finding[], gpus: Gpu[], names: string[], resolution: number,
  *   steps: Steps[], tables: Table[], footnote: string}} Data
  */
 
@@ -253,7 +253,9 @@ function sortable({ title, columns, rows }) {
 
 const [title, ...facts] = data.heading;
 document.title = `${title} - hsatrace`;
-document.body.append(element('h1', '', title), ...facts.map((fact) => element('p', 'faint', fact)), findings());
+document.body.append(element('h1', '', title), ...facts.map((fact) => element('p', 'faint', fact)));
+if (data.hangs) document.body.append(section('Unfinished work', element('div', 'scroll', element('pre', '', data.hangs))));
+document.body.append(findings());
 if (data.gpus.length) document.body.append(split());
 if (data.names.length) document.body.append(timeline());
 document.body.append(...data.steps.map(stepChart), ...data.tables.map(sortable));
