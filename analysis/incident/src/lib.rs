@@ -29,7 +29,7 @@ use model::{Caller, Gpu, Hex, Thread};
 use records::Records;
 use std::path::Path;
 
-/// Reading this much takes about a second, and it holds millions of records.
+/// Millions of records, and few enough to read within the time that a dying process has.
 const NEWEST_BYTES: u64 = 64 << 20;
 
 /// What a process was doing when its capture ended.
