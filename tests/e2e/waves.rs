@@ -132,6 +132,15 @@ fn an_assert_is_shown_at_its_trap_with_registers_and_memory() {
 }
 
 #[test]
+fn the_launcher_adds_the_source_line_of_a_fault() {
+    let workload = launch(newest_runtime(), "give_up").kernel_time("give_up=assert");
+    let run = workload.launched(&[]).spawn().finish();
+    assert_eq!(run.status.code(), Some(128 + libc::SIGABRT));
+    assert_has_line(&run.stderr, &["hsatrace: 2 waves stopped (assert or abort)"]);
+    assert_has_line(&run.stderr, &["in require", &line_of("__builtin_trap")]);
+}
+
+#[test]
 fn a_code_object_whose_buffer_was_reused_still_names_its_kernels() {
     let workload = Workload::new(newest_runtime(), "waves.cpp from_spoiled_memory stray");
     let run = crash(workload.kernel_time("stray=aperture"));

@@ -5,8 +5,6 @@ use crate::waves::{self, View};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use hsatrace_waves::Snapshot;
-use memmap2::Mmap;
-use std::fs::{self, File};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -52,7 +50,7 @@ fn part(text: &str) -> Result<Range<usize>, &'static str> {
 impl Inspect {
     pub fn run(self) -> Result<ExitCode> {
         let cannot_read = || format!("cannot read {}", self.path.display());
-        let file = self.map().with_context(cannot_read)?;
+        let file = waves::map(&self.path).with_context(cannot_read)?;
         let snapshot = Snapshot::parse(&file).with_context(cannot_read)?;
         let mut view = View::new(&snapshot);
         let lines = match self.wave {
@@ -62,12 +60,6 @@ impl Inspect {
         };
         analysing::print(|out| out.write_all(waves::text(&lines).as_bytes()))?;
         Ok(ExitCode::SUCCESS)
-    }
-
-    fn map(&self) -> Result<Mmap> {
-        ensure!(fs::metadata(&self.path)?.is_file(), "it is not a file");
-        // SAFETY: a snapshot gets its name when it is complete, and is never written again.
-        Ok(unsafe { Mmap::map(&File::open(&self.path)?) }?)
     }
 
     fn wave(&self, view: &mut View, id: usize) -> Result<Vec<String>> {

@@ -65,6 +65,8 @@ fn conclude(
     let (captures, mut own) = launcher.collect();
     Exporting { may_defer: true, ..Exporting::new(settings, stop) }.export(&captures, &mut own);
 
+    captures.iter().find_map(|capture| crate::waves::fault_site(capture)).inspect(|it| show(it));
+
     let Ended { status, was_asked_to_end } = ended;
     let has_failed = !status.success() && !was_asked_to_end;
     // The shell would have said so, but sees only our exit status.

@@ -6,15 +6,19 @@ mod site;
 
 pub use contents::{dump, registers};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use hsatrace_config::CAPTURE_SUFFIX;
 use hsatrace_output::names::demangle;
 use hsatrace_output::summary::{counted, printable};
 use hsatrace_waves::code::Symbols;
 use hsatrace_waves::driver::Queue;
 use hsatrace_waves::group::{State, group};
 use hsatrace_waves::{Decoded, Snapshot, Wave};
+use memmap2::Mmap;
 use site::Sites;
 use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::Path;
 
 const MOST_GROUPS: usize = 20;
 const GROUPS_WITH_CODE: usize = 5;
@@ -26,6 +30,27 @@ pub struct View<'a> {
     pub decoded: Decoded<'a>,
     symbols: Symbols<'a>,
     sites: Sites<'a>,
+}
+
+pub fn map(path: &Path) -> Result<Mmap> {
+    ensure!(fs::metadata(path)?.is_file(), "it is not a file");
+    // SAFETY: a snapshot gets its name when it is complete, and is never written again.
+    Ok(unsafe { Mmap::map(&File::open(path)?) }?)
+}
+
+/// The source line at which this capture's process had a wave stop, which its own report lacks.
+pub fn fault_site(capture: &Path) -> Option<String> {
+    let prefix = capture.file_name()?.to_str()?.strip_suffix(CAPTURE_SUFFIX)?;
+    let file = map(&capture.with_file_name(format!("{prefix}_fault.core"))).ok()?;
+    let snapshot = Snapshot::parse(&file).ok()?;
+    let mut view = View::new(&snapshot);
+    view.sites.leave_out_instructions();
+    let groups = group(&view.decoded.waves, &view.symbols);
+    let first = groups.first().filter(|group| matches!(group.state, State::Stopped(_)))?;
+    let heading =
+        format!("hsatrace: {} stopped ({})", waves(first.waves.len()), first.state.words());
+    let site = view.site(first.waves[0]);
+    (!site.is_empty()).then(|| text(&[vec![heading], site].concat()))
 }
 
 /// Names come from the file, so they must not reach the terminal as they are.
@@ -122,7 +147,7 @@ impl<'a> View<'a> {
     }
 
     /// The first few with their source lines and instructions.
-    pub fn groups(&mut self) -> Vec<String> {
+    fn groups(&mut self) -> Vec<String> {
         let (groups, mut lines) = (group(&self.decoded.waves, &self.symbols), Vec::new());
         for (position, group) in groups.iter().take(MOST_GROUPS).enumerate() {
             let first = group.waves[0];

@@ -23,6 +23,7 @@ pub struct Sites<'a> {
     /// By base address.
     loaders: HashMap<u64, Option<Loader>>,
     comgr: OnceCell<Option<Comgr>>,
+    shows_instructions: bool,
 }
 
 fn load(code: &CodeObject) -> Option<Loader> {
@@ -33,7 +34,17 @@ fn load(code: &CodeObject) -> Option<Loader> {
 
 impl<'a> Sites<'a> {
     pub fn new(code_objects: &'a [CodeObject<'a>]) -> Self {
-        Self { code_objects, loaders: HashMap::new(), comgr: OnceCell::new() }
+        Self {
+            code_objects,
+            loaders: HashMap::new(),
+            comgr: OnceCell::new(),
+            shows_instructions: true,
+        }
+    }
+
+    /// comgr holds all of LLVM, and a crash in it must not become the program's exit status.
+    pub fn leave_out_instructions(&mut self) {
+        self.shows_instructions = false;
     }
 
     /// `function` is the start of the one that holds the PC, if known.
@@ -67,6 +78,9 @@ impl<'a> Sites<'a> {
             let lead = if lines.is_empty() { "in" } else { "inlined in" };
             let place = frame.line.map(|line| format!(" {how} {}:{line}", frame.file));
             lines.push(format!("  {lead} {}{}", frame.function, place.unwrap_or_default()));
+        }
+        if !self.shows_instructions {
+            return lines;
         }
 
         let in_file = loader.and_then(|it| it.find_symbol_info(pc.wrapping_sub(code.base)));
