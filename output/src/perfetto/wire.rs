@@ -75,14 +75,22 @@ const DELIMITED: u32 = 2;
 
 #[inline(always)]
 fn varint(out: &mut Vec<u8>, value: u64) {
-    if value < 0x80 {
-        return out.push(value as u8);
+    const ONE_WORD: u64 = 1 << 56;
+    match value {
+        ..0x80 => out.push(value as u8),
+        // Most of a trace is timestamps. Spreading their bits at once is faster than a loop.
+        0x80..ONE_WORD => {
+            let halves = (value & 0x0fff_ffff) | (value >> 28 << 32);
+            let quarters = (halves & 0x3fff_0000_3fff) | (halves & 0x0fff_c000_0fff_c000) << 2;
+            let bytes =
+                (quarters & 0x007f_007f_007f_007f) | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
+            let spare = bytes.leading_zeros() / 8;
+            let continued = 0x0080_8080_8080_8080 >> (8 * spare);
+            out.extend_from_slice(&(bytes | continued).to_le_bytes());
+            out.truncate(out.len() - spare as usize);
+        }
+        _ => put!(out, unsigned_varint::encode::u64(value, &mut Default::default())),
     }
-    // A copy of fixed size is one store, where one of the true size is a call.
-    let mut bytes = unsigned_varint::encode::u64_buffer();
-    let end = out.len() + unsigned_varint::encode::u64(value, &mut bytes).len();
-    out.extend_from_slice(&bytes);
-    out.truncate(end);
 }
 
 #[inline(always)]
@@ -137,4 +145,18 @@ fn widen_length(out: &mut Vec<u8>, start: usize) {
     out.extend_from_slice(&length[1..]);
     out.copy_within(start..end, start + length.len() - 1);
     out[start - 1..][..length.len()].copy_from_slice(length);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn varints_of_every_length_are_the_librarys() {
+        for value in
+            (0..64).flat_map(|shift| [1, u64::MAX, 0x5ac3_96e1_78d2_b40f].map(|it| it >> shift))
+        {
+            let mut ours = Vec::new();
+            super::varint(&mut ours, value);
+            assert_eq!(ours, unsigned_varint::encode::u64(value, &mut Default::default()));
+        }
+    }
 }

@@ -15,7 +15,7 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
-const ROWS_PER_GROUP: usize = 1 << 17;
+const ROWS_PER_GROUP: usize = 1 << 16;
 const TEXT_BYTES_PER_GROUP: usize = 16 << 20;
 /// Texts are handed over in batches that stay in the processor's cache.
 const TEXTS_PER_BATCH: usize = 1024;
@@ -48,6 +48,7 @@ impl Table {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::None)
+            .set_write_batch_size(8 * TEXTS_PER_BATCH)
             .set_data_page_row_count_limit(ROWS_PER_GROUP);
         let (mut fields, mut all) = (String::new(), Vec::new());
         for column in columns.split_whitespace() {
@@ -61,6 +62,10 @@ impl Table {
                 properties = properties
                     .set_column_dictionary_enabled(name.into(), false)
                     .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+            }
+            if name == "arguments" {
+                // They seldom repeat, so a dictionary would be built only to be given up.
+                properties = properties.set_column_dictionary_enabled(name.into(), false);
             }
             if matches!(name, "start_ns" | "end_ns") {
                 // With these, a query for some time skips most row groups.

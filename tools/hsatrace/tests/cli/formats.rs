@@ -45,10 +45,10 @@ fn counters_flows_and_awkward_times_reach_perfetto() {
     let mut builder = rank(&sandbox, 0, "node", 0);
     let init = function("hsa_init");
     // The inner call ends first, and shares its start with the outer one.
-    builder.add(Event::Call(&call(function("hsa_shut_down"), 2, span(10, 15), &[])));
+    builder.add(Event::Call(&call(function("hsa_shut_down"), 2, span(10, 16), &[])));
     builder.add(Event::Call(&call(init, 1, span(10, 30), &[])));
     // The second ends just as the first begins, and the third overlaps both.
-    for (id, submit, start, end) in [(1, 20, 200, 300), (2, 21, 100, 200), (3, 22, 150, 250)] {
+    for (id, submit, start, end) in [(1, 20, 200, 300), (2, 22, 100, 200), (3, 24, 150, 250)] {
         builder.add(Event::Dispatch(&dispatch(
             id,
             id as u32,
@@ -60,8 +60,8 @@ fn counters_flows_and_awkward_times_reach_perfetto() {
     builder.add(Event::Copy(&upload(1000, origin(5, 490), timed(500, 600))));
     builder.add(Event::Copy(&upload(3000, origin(6, 490), timed(550, 650))));
     // A free can be recorded before its allocation, by another thread.
-    builder.add(Event::Memory(&memory(MemoryOperation::Free, span(800, 801))));
-    builder.add(Event::Memory(&memory(MemoryOperation::Allocate, span(700, 701))));
+    builder.add(Event::Memory(&memory(MemoryOperation::Free, span(800, 802))));
+    builder.add(Event::Memory(&memory(MemoryOperation::Allocate, span(700, 702))));
     builder.finish().unwrap();
 
     sandbox.hsatrace("export . -f pftrace").expect(0, "9999_results.pftrace (open it");
@@ -84,7 +84,7 @@ fn counters_flows_and_awkward_times_reach_perfetto() {
     assert_eq!(
         texts(&slices),
         [
-            "hsa_shut_down 10+5",
+            "hsa_shut_down 10+6",
             "hsa_init 10+20",
             "void a<float>() 100+100",
             &hostile,
@@ -94,9 +94,9 @@ fn counters_flows_and_awkward_times_reach_perfetto() {
     assert_eq!(
         texts(&counters),
         [
-            "Allocated memory: 701=4096 800=0",
+            "Allocated memory: 702=4096 800=0",
             "Copies host to device bandwidth: 500=10000000000 550=40000000000 600=30000000000 650=0",
-            "Queue 1 depth: 20=1 21=2 22=3 200=2 250=1 300=0 400=1",
+            "Queue 1 depth: 20=1 22=2 24=3 200=2 250=1 300=0 400=1",
         ]
     );
     assert_eq!(texts(&flows), ["3"]);
