@@ -68,6 +68,15 @@ impl WriterThread {
         self.capture.get().map(PathBuf::as_path)
     }
 
+    /// For a fault so early that the writer has not started. `None` if it cannot.
+    pub fn wait_for_capture(&self) -> Option<&Path> {
+        let is_alive = || self.running.get().is_some_and(|(thread, _)| !thread.is_finished());
+        while self.capture().is_none() && is_alive() {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        self.capture()
+    }
+
     /// Waits until all records so far are in the capture, and in a dump if that is wanted.
     pub fn save(&self, tracer: &Tracer, wants_dump: bool, limit: Duration) -> Option<Saved> {
         let (done, outcome) = crossbeam_channel::bounded(1);

@@ -154,7 +154,8 @@ fn report(tracer: &'static Tracer, incident: Incident, target: Option<Target>) {
 
 fn create(tracer: &Tracer, incident: Incident) -> io::Result<Target> {
     let word = if matches!(incident, Incident::Hang { .. }) { "hang" } else { "fault" };
-    let capture = tracer.writer.capture().ok_or_else(|| io::Error::other("there is no capture"))?;
+    let capture =
+        tracer.writer.wait_for_capture().ok_or_else(|| io::Error::other("there is no capture"))?;
     // Kernel arguments are the program's data.
     create_beside(capture, 0o600, |number| match number {
         1 => format!("{word}.json"),

@@ -160,19 +160,32 @@ fn without_its_folder_it_still_names_the_kernel() {
     );
 }
 
-#[test]
-fn a_stalled_disk_delays_the_end_only_for_a_while() {
+fn fault_on_a_stalled_disk(is_stalled_from_the_start: bool) {
     let folder = tempfile::tempdir().unwrap();
     let (disk, faults) = (folder.path().join("disk"), folder.path().join("faults"));
     let stall = fs::File::create(&faults).unwrap();
+    let begin_stall = || {
+        stall.lock().unwrap();
+        fs::write(&faults, "stalled").unwrap();
+    };
+    is_stalled_from_the_start.then(begin_stall);
     let workload = stuck(newest_runtime(), "claims_the_fault").kernel_time("beta=fault");
     let workload = workload.preloaded("faulty_disk").set("output", &disk);
     let mut running = workload.env("DISK_FOLDER", &disk).env("DISK_FAULTS", &faults).spawn();
     running.wait_for("ready");
-    stall.lock().unwrap();
-    fs::write(&faults, "stalled").unwrap();
+    begin_stall();
     let run = running.finish();
     hsatrace(&[&"export", &disk, &"-f", &"none"]);
     assert_eq!(run.status.code(), Some(7));
     assert_says(&run.stderr, &["Running on queue 1: beta", "the disk is stalled"]);
+}
+
+#[test]
+fn a_stalled_disk_delays_the_end_only_for_a_while() {
+    fault_on_a_stalled_disk(false);
+}
+
+#[test]
+fn a_fault_before_the_capture_exists_waits_a_while_for_it() {
+    fault_on_a_stalled_disk(true);
 }
