@@ -84,7 +84,7 @@ fn a_hang_that_began_long_before_the_window_is_in_it() {
     let blocked = step(&mut program, "block 1");
     let capture = capture_of(&program);
     program.wait_until("the wait", || export(&capture).1.csv("unfinished").len() == 2);
-    let launched = step(&mut program, "bulk 4000").number("launched");
+    let launched = step(&mut program, "bulk 8000").number("launched");
 
     let (run, trace) = export(&dump(&program));
     let unfinished = trace.csv("unfinished");
