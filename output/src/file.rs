@@ -81,11 +81,17 @@ impl Draft {
         Ok(())
     }
 
+    /// Writes the last bytes. Files that belong together are all completed before any is published.
+    pub fn complete(&mut self) -> io::Result<()> {
+        if self.rest.is_empty() {
+            return Ok(());
+        }
+        self.write_rest_and(&[]).map_err(|error| cannot_write(&self.path, error))
+    }
+
     /// Gives the file its name. If nothing was written, removes what an earlier export left there.
     pub fn publish(&mut self) -> io::Result<Option<PathBuf>> {
-        if !self.rest.is_empty() {
-            self.write_rest_and(&[]).map_err(|error| cannot_write(&self.path, error))?;
-        }
+        self.complete()?;
         match self.file.take() {
             Some(file) => match file.persist(&self.path) {
                 Ok(_) => Ok(Some(self.path.clone())),

@@ -158,7 +158,8 @@ impl Table {
         self.writer
             .append_key_value_metadata(KeyValue::new("hsatrace".into(), description.to_owned()));
         let rest = if self.rows > 0 { self.write_group() } else { Ok(()) };
-        rest.and_then(|()| self.writer.finish()).map(drop).map_err(|error| self.failure(error))
+        rest.and_then(|()| self.writer.finish()).map_err(|error| self.failure(error))?;
+        self.writer.inner_mut().complete()
     }
 
     pub fn publish(&mut self) -> io::Result<Option<PathBuf>> {
