@@ -230,7 +230,7 @@ fn a_bad_setting_stops_the_launcher_and_the_library_says_the_same_and_goes_on() 
     for (key, value, words) in [
         ("config", toml, ["trace.toml:4", "did you mean api_include?"]),
         ("api_filter_file", list, ["exclude.txt:4", "did you mean hsa_queue_destroy?"]),
-        ("api_exclude", "hip*".into(), ["HSATRACE_API_EXCLUDE", "matches no function"]),
+        ("api_exclude", "cuda*".into(), ["HSATRACE_API_EXCLUDE", "matches no function"]),
         ("max_api_call", "5".into(), ["HSATRACE_MAX_API_CALL", "HSATRACE_MAX_API_CALLS?"]),
         ("delay", "5".into(), ["HSATRACE_DELAY", "with a unit"]),
     ] {
