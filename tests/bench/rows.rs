@@ -52,6 +52,7 @@ const fn row(
 #[rustfmt::skip]
 pub const MAIN: &[Row] = &[
     row("HIP launch, kernels only", ("hip.hip launch #", 300_000), KERNELS, ELAPSED, "80"),
+    row("HIP launch, kernels only, on its thread", ("hip.hip launch #", 300_000), KERNELS, ON_THREAD, ""),
     row("HSA launch behind a barrier, on its thread", (LAUNCH, MILLION), KERNELS, ON_THREAD, "30"),
     row("HIP launch by <<<>>> (three calls), default settings", ("hip.hip launch #", 300_000), "", ELAPSED, "190"),
     row("HIP launch by hipLaunchKernel, default settings", ("hip.hip launch_directly #", 300_000), "", ELAPSED, "190"),

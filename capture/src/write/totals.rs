@@ -11,6 +11,8 @@ pub struct Totals {
     counts: Counts,
     /// By lane and sequence, the completions to come that stand for other than one piece of work.
     weights: FxHashMap<(u32, u64), u64>,
+    /// How many of those there are for each remainder of the sequence, which spares most lookups.
+    weighted: [u32; 32],
 }
 
 impl Totals {
@@ -20,11 +22,7 @@ impl Totals {
             (Kind::Dispatch, _) => self.work += 1,
             (Kind::Call, _) => self.counts.calls += 1,
             (Kind::Completion, &[_, sequence, taken, ..]) => {
-                let weight = if self.weights.is_empty() {
-                    None
-                } else {
-                    self.weights.remove(&(head.id(), sequence))
-                };
+                let weight = self.take_weight(head.id(), sequence);
                 if matches!(
                     Status::from_code(head.tag()),
                     Some(Status::DeviceTicks | Status::BootNanos)
@@ -37,7 +35,7 @@ impl Totals {
                 }
             }
             (Kind::Barrier, &[_, _, sequence, thread_and_lane, signal, ..]) if signal != 0 => {
-                self.weights.insert(((thread_and_lane >> 32) as u32, sequence), 0);
+                *self.weight(thread_and_lane, sequence) = 0;
             }
             (Kind::Copy, &[_, _, sequence, thread_and_lane, _, _, _, taken, ..]) => {
                 self.work += 1;
@@ -45,17 +43,27 @@ impl Totals {
                     Some(CopyKind::Sync | CopyKind::Fill) => {
                         self.add_timed(true, taken, (sequence == 0).into())
                     }
-                    Some(CopyKind::Batch) => {
-                        *self
-                            .weights
-                            .entry(((thread_and_lane >> 32) as u32, sequence))
-                            .or_default() += 1
-                    }
+                    Some(CopyKind::Batch) => *self.weight(thread_and_lane, sequence) += 1,
                     _ => {}
                 }
             }
             _ => {}
         }
+    }
+
+    fn weight(&mut self, thread_and_lane: u64, sequence: u64) -> &mut u64 {
+        self.weights.entry(((thread_and_lane >> 32) as u32, sequence)).or_insert_with(|| {
+            self.weighted[sequence as usize % self.weighted.len()] += 1;
+            0
+        })
+    }
+
+    #[inline(always)]
+    fn take_weight(&mut self, lane: u32, sequence: u64) -> Option<u64> {
+        let weighted = &mut self.weighted[sequence as usize % self.weighted.len()];
+        (*weighted != 0)
+            .then(|| self.weights.remove(&(lane, sequence)))?
+            .inspect(|_| *weighted -= 1)
     }
 
     #[inline(always)]

@@ -7,9 +7,10 @@ use crate::agents::Agent;
 use crate::failure::guard;
 use crate::faults::wrap_queue_callback;
 use crate::hook::{Hooks, forward, hooks, is_success};
+use crate::thread;
 use crate::tracer::{Tracer, tracer};
 use hsatrace_hsa::api::id::HSA_AMD_QUEUE_INTERCEPT_CREATE;
-use hsatrace_hsa::queue::{QueueHandle, TYPE_COOPERATIVE};
+use hsatrace_hsa::queue::{QueueHandle, TYPE_COOPERATIVE, fence_stores};
 
 pub fn hooks() -> Hooks {
     hooks! {
@@ -166,7 +167,7 @@ unsafe extern "C-unwind" fn swap_index<const ID: u16>(
         queue.replace_index(Some(expected), value, tracer).unwrap_or_else(|| {
             let found = forward(ID, [address, expected, value]);
             if found == expected && queue.mode() == Mode::Proxy {
-                queue.note_reservation(found, value.saturating_sub(found));
+                queue.note_reservation(found, value.saturating_sub(found), thread::current());
             }
             found
         })
@@ -174,13 +175,17 @@ unsafe extern "C-unwind" fn swap_index<const ID: u16>(
 }
 
 unsafe extern "C-unwind" fn add_to_index<const ID: u16>(address: u64, count: u64) -> u64 {
+    // HIP has just written kernel arguments with streaming stores. On EPYC, a locked instruction that
+    // hits the cache takes three times as long to wait for those as a fence does. Coming first, the
+    // fence also lets them drain during our lookups.
+    fence_stores();
     // SAFETY: the program vouches for its arguments.
     unsafe {
         let Some((queue, tracer)) = find(address) else { return forward(ID, [address, count]) };
         queue.add_to_index(count, tracer).unwrap_or_else(|| {
             let first = forward(ID, [address, count]);
             if queue.mode() == Mode::Proxy {
-                queue.note_reservation(first, count);
+                queue.note_reservation(first, count, thread::current());
             }
             first
         })

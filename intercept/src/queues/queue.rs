@@ -3,7 +3,7 @@
 use super::contexts::Contexts;
 use super::origins::Origins;
 use super::packets::Memory;
-use crate::thread;
+use crate::thread::Thread;
 use hsatrace_collector::{Lane, LaneCell, Submitting};
 use hsatrace_hsa::queue::QueueHandle;
 use parking_lot::Mutex;
@@ -114,8 +114,8 @@ impl Queue {
 
     /// The calling thread has reserved these packets.
     #[inline(always)]
-    pub(super) fn note_reservation(&self, first: u64, count: u64) {
-        if let Some(thread) = thread::current() {
+    pub(super) fn note_reservation(&self, first: u64, count: u64, thread: Option<&Thread>) {
+        if let Some(thread) = thread {
             if thread.has_context() && count != 0 {
                 self.contexts.note(first, thread, self.published.load(Relaxed));
             }

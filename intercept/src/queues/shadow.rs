@@ -8,7 +8,7 @@ use crate::thread::{self, Thread};
 use crate::tracer::{Tracer, tracer};
 use hsatrace_capture::{Definition, Tally, prepare_to_write};
 use hsatrace_collector::{Owner, Submitting};
-use hsatrace_hsa::queue::{QueueHandle, fence_stores};
+use hsatrace_hsa::queue::QueueHandle;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
@@ -52,8 +52,8 @@ impl Queue {
     }
 
     #[inline(always)]
-    fn note_shadow_reservation(&self, first: u64, count: u64) {
-        self.note_reservation(first, count);
+    fn note_shadow_reservation(&self, first: u64, count: u64, thread: Option<&Thread>) {
+        self.note_reservation(first, count, thread);
         if self.rings_itself.load(Relaxed) {
             self.lane.stir();
         }
@@ -68,11 +68,9 @@ impl Queue {
     #[inline(always)]
     pub(super) fn add_to_index(&self, count: u64, tracer: &Tracer) -> Option<u64> {
         self.is_shadowed(tracer).then_some(())?;
-        // HIP has just written kernel arguments with streaming stores. On EPYC, a locked instruction
-        // that hits the cache takes three times as long to wait for those as a fence does.
-        fence_stores();
+        let thread = thread::current();
         let first = self.unless_handed_back(self.reserved.fetch_add(count, AcqRel), tracer)?;
-        self.note_shadow_reservation(first, count);
+        self.note_shadow_reservation(first, count, thread);
         Some(first)
     }
 
@@ -93,7 +91,9 @@ impl Queue {
             (applies && !is_retreat).then_some(value)
         });
         match replaced {
-            Ok(first) => self.note_shadow_reservation(first, value.saturating_sub(first)),
+            Ok(first) => {
+                self.note_shadow_reservation(first, value.saturating_sub(first), thread::current())
+            }
             // What the hardware has seen cannot be taken back here.
             Err(_) if is_retreat => return self.unless_handed_back(HANDED_BACK, tracer),
             Err(_) => {}
