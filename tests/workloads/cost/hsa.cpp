@@ -159,9 +159,9 @@ SCENARIO(sleep) {
   for (uint64_t left = number(1); left > 0; left--) session.queue.submit(session.alpha.launch());
   usleep(100'000);
   Stopwatch watch;
-  const uint64_t before = read_clock(CLOCK_PROCESS_CPUTIME_ID) - simulator_cpu_ns();
+  const uint64_t before = cpu_ns_without_the_simulator();
   watch.time([] { usleep(number(0) * 1000); });
-  watch.thread_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - simulator_cpu_ns() - before;
+  watch.thread_ns = cpu_ns_without_the_simulator() - before;
   session.queue.drain();
   watch.print(number(0), number(1));
 }

@@ -22,15 +22,17 @@ inline void keep_off_the_simulators_core() {
   OK(sched_setaffinity(0, sizeof cores, &cores));
 }
 
-inline uint64_t simulator_cpu_ns() {
+// Of the threads that are alive.
+inline uint64_t cpu_ns_without_the_simulator() {
+  uint64_t total = 0;
   for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
     std::string name;
     std::ifstream(task.path() / "comm") >> name;
     // The kernel's number for a thread's CPU clock.
     const auto clock = static_cast<clockid_t>(~std::stoul(task.path().filename()) << 3 | 6);
-    if (name == "simulated-gpu") return read_clock(clock);
+    if (name != "simulated-gpu") total += read_clock(clock);
   }
-  return 0;
+  return total;
 }
 
 inline uint64_t peak_memory_kib() {
