@@ -62,6 +62,7 @@ SCENARIO(overtaken) {
     session.queue.write(later, session.beta.launch(tag + 1));
     session.queue.ring(later);
     session.queue.write(earlier, session.alpha.launch(tag));
+    if (tag < 10) usleep(5000);  // so that both can go out before the second doorbell
     session.queue.ring(earlier);
   }
   session.queue.drain();

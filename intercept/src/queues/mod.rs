@@ -1,6 +1,7 @@
 //! The program's GPU queues. They are known by their doorbell, which all handles of one queue share.
 
 mod contexts;
+mod held_up;
 mod hooks;
 mod inspect;
 mod origins;
@@ -110,7 +111,7 @@ impl Queues {
         if proxy.is_none() && handle.hardware_queue().is_none() {
             let note = "another tool handles packets after us, so kernel times may be missing or \
                         wrong; if it is in HSA_TOOLS_LIB, name libtrace.so before it";
-            tracer.buffers.define(&Definition::Note(note.into()));
+            tracer.note(note);
         }
         let mut registry = self.registry.lock();
         match registry.by_address.get_mut(&handle.address()) {
@@ -167,7 +168,7 @@ impl Queues {
             .is_some_and(|value| value != "0" && value != "false")
         {
             let note = format!("{DIRECT_DOORBELL_VARIABLE} is set, so all packets count as unseen");
-            tracer.buffers.define(&Definition::Note(note));
+            tracer.note(note);
             Mode::HandedBack
         } else {
             Mode::Shadow

@@ -107,33 +107,3 @@ impl Origins {
         self.far.lock().clear();
     }
 }
-
-/// Doorbell calls whose packets had to wait behind an unfilled slot, by thread and doorbell value.
-#[derive(Default)]
-pub struct HeldUp(BTreeMap<(u32, u64), Submitter>);
-
-impl HeldUp {
-    #[cold]
-    pub fn note(&mut self, value: u64, ringer: Submitter, published: u64) {
-        // An entry stays behind if its packet was filtered out.
-        if self.0.len().is_power_of_two() {
-            self.0.retain(|&(_, value), _| value >= published);
-        }
-        if ringer.has_call {
-            self.0.entry((ringer.thread, value)).or_insert(ringer);
-        }
-    }
-
-    /// The first such call that covered a thread's packet.
-    #[inline(always)]
-    pub fn take(&mut self, thread: u32, index: u64) -> Option<Submitter> {
-        if self.0.is_empty() {
-            return None;
-        }
-        let (&key, &ringer) = self.0.range((thread, index)..=(thread, u64::MAX)).next()?;
-        if key.1 == index {
-            self.0.remove(&key);
-        }
-        Some(ringer)
-    }
-}

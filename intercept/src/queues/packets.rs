@@ -1,6 +1,7 @@
 //! The one routine that records a packet and gives it a signal. Both front ends feed it.
 
-use super::origins::{HeldUp, Reservation};
+use super::held_up::HeldUp;
+use super::origins::Reservation;
 use super::queue::Queue;
 use crate::context::ContextWords;
 use crate::gate;

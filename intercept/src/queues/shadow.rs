@@ -6,7 +6,7 @@ use super::queue::{Mode, Queue};
 use crate::failure::guard;
 use crate::thread::{self, Thread};
 use crate::tracer::{Tracer, tracer};
-use hsatrace_capture::{Definition, Tally, prepare_to_write};
+use hsatrace_capture::{Tally, prepare_to_write};
 use hsatrace_collector::{Owner, Submitting};
 use hsatrace_hsa::queue::QueueHandle;
 use std::ops::Range;
@@ -135,8 +135,15 @@ impl Queue {
     #[cold]
     pub(super) fn note_held_up(&self, value: u64, thread: &Thread, submitting: &mut Submitting) {
         let published = self.published.load(Relaxed);
-        if published <= value {
-            guard(|| self.memory.get(submitting).held_up.note(value, thread.caller(), published));
+        if let Some(handle) = self.handle(submitting).filter(|_| published <= value) {
+            // A slot beyond the ring's lap cannot have been filled, whatever its header says.
+            let is_left_unfilled = |index| {
+                index - published >= u64::from(handle.slots())
+                    || !(handle.packet(index).header().is_ready(|| true)
+                        || self.origins.is_anothers(index, thread.id))
+            };
+            let held_up = &mut self.memory.get(submitting).held_up;
+            guard(|| held_up.note(value, thread.caller(), published, is_left_unfilled));
         }
         self.lane.stir();
     }
@@ -261,7 +268,7 @@ impl Queue {
                 handle.ring(owed - 1);
             }
             let note = "a producer bypassed the HSA API, so the later packets of its queue count as unseen";
-            guard(|| tracer.buffers.define(&Definition::Note(note.into())));
+            guard(|| tracer.note(note));
         }
         let real = handle.hardware_write_index();
         tracer
@@ -295,7 +302,7 @@ impl Queue {
             && !self.rings_itself.swap(true, Relaxed)
         {
             let note = "packets waited for a doorbell that never came through the HSA API, and were passed on without one";
-            tracer.buffers.define(&Definition::Note(note.into()));
+            tracer.note(note);
             self.lane.stir();
         }
     }
