@@ -21,4 +21,4 @@ pub use builder::Builder;
 pub use format::definition::Definition;
 pub use format::record;
 pub use read::{Capture, Error, Select, is_live, read_process, seal, seal_abandoned};
-pub use write::{Limits, Start, Writer, keep_reserve};
+pub use write::{Limits, Start, Writer, discard, keep_reserve};

@@ -4,9 +4,9 @@ use crate::hook::{Hooks, NEXT};
 use crate::thread::{self, Thread};
 use crate::tracer::tracer;
 use crate::{gate, stack};
+use hsatrace_capture::Slot;
 use hsatrace_capture::clock::HostTicks;
 use hsatrace_capture::record::{HAS_STACK, Kind, call_start};
-use hsatrace_capture::{Definition, Slot};
 use hsatrace_collector::host_clock;
 use hsatrace_config::Settings;
 use hsatrace_hsa::api::{Argument, Function, FunctionId, all_functions, hsa_function};
@@ -41,7 +41,7 @@ pub fn admit_with_care(id: FunctionId) -> Option<bool> {
             gate::close(gate::CALLS);
             let note =
                 format!("max_api_calls was reached: only the first {limit} calls are recorded");
-            crate::guard(|| tracer.buffers.define(&Definition::Note(note)));
+            crate::guard(|| tracer.note(note));
         }
         if before >= limit {
             return None;

@@ -6,7 +6,7 @@ use crate::tracer::Tracer;
 use crate::{faults, gate};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use hsatrace_capture::control::{Command, Listener, Reply};
-use hsatrace_capture::{Definition, Writer};
+use hsatrace_capture::{Writer, discard};
 use hsatrace_config::CAPTURE_SUFFIX;
 use hsatrace_output::summary::export_command;
 use once_cell::sync::OnceCell;
@@ -39,7 +39,8 @@ pub struct WriterThread {
     /// Asks for a flush, and for a dump if true.
     errand: Mutex<Option<(bool, Sender<Saved>)>>,
     is_closing: AtomicBool,
-    capture: OnceCell<PathBuf>,
+    /// `None` once the exit has given up waiting for it.
+    capture: OnceCell<Option<PathBuf>>,
     /// The channel gets a message when the capture is closed, and hangs up when the exports are done too.
     running: OnceCell<(JoinHandle<()>, Receiver<()>)>,
 }
@@ -49,8 +50,9 @@ impl WriterThread {
         let (closed, progress) = crossbeam_channel::bounded(1);
         let run = move || match opening.wait() {
             Ok(Opened { writer, listener }) => {
-                tracer.writer.capture.get_or_init(|| writer.path().to_owned());
-                close(tracer, write_until_exit(tracer, writer, listener), &closed);
+                if tracer.writer.capture.set(Some(writer.path().to_owned())).is_ok() {
+                    close(tracer, write_until_exit(tracer, writer, listener), &closed);
+                }
             }
             Err(cause) => {
                 gate::close_for_good();
@@ -65,7 +67,7 @@ impl WriterThread {
 
     /// `None` while the disk has not yet let it be created.
     pub fn capture(&self) -> Option<&Path> {
-        self.capture.get().map(PathBuf::as_path)
+        self.capture.get()?.as_deref()
     }
 
     /// For a fault so early that the writer has not started. `None` if it cannot.
@@ -101,8 +103,11 @@ impl WriterThread {
                 Err(_) => break,
             }
         }
-        let Some(command) = self.capture().map(export_command) else {
-            return say("the disk is stalled, and has no capture yet; the trace is lost".into());
+        let Some(command) = self.capture.get_or_init(|| None).as_deref().map(export_command) else {
+            let lost = discard(tracer.buffers);
+            return say(format!(
+                "the disk is stalled, and has no capture yet; {lost} records are lost"
+            ));
         };
         match is_closed {
             _ if tracer.has_launcher => {}
@@ -245,8 +250,7 @@ fn dump(writer: &mut Writer) -> io::Result<String> {
 
 fn close(tracer: &Tracer, writer: Writer, closed: &Sender<()>) {
     if tracer.buffers.is_volatile() {
-        let note = "some buffers were plain memory, and would not have outlived a kill";
-        tracer.buffers.define(&Definition::Note(note.into()));
+        tracer.note("some buffers were plain memory, and would not have outlived a kill");
     }
     let path = writer.path().to_owned();
     let ended = writer.close();

@@ -9,7 +9,7 @@ mod window;
 
 pub use file::keep_reserve;
 pub(crate) use file::may_grow_to;
-pub use start::Start;
+pub use start::{Start, discard};
 
 use crate::buffers::backlog::{Backlog, Taken};
 use crate::buffers::{Buffers, Tally, storage};

@@ -1,9 +1,10 @@
 //! Lets recording begin before the capture exists, for when its disk does not answer.
 
 use super::file::CaptureFile;
-use super::pack::frame_definitions;
+use super::pack::{Packer, frame_definitions};
 use super::{Limits, Writer, new_token};
 use crate::buffers::Buffers;
+use crate::buffers::backlog::Backlog;
 use crate::buffers::storage::{Beside, Storage};
 use crate::format::block::{FileHeader, Token};
 use crate::format::definition::Definition;
@@ -58,4 +59,18 @@ impl Start {
             .inspect_err(|_| buffers.remove_files())?;
         Ok(Writer::new(buffers, file, self.token, limits))
     }
+}
+
+/// Gives up buffers whose writer never began. Returns how many records are lost.
+pub fn discard(buffers: &'static Buffers) -> u64 {
+    let (mut packer, mut words, mut block) = (Packer::default(), Vec::new(), Vec::new());
+    let counts = Backlog::new(buffers).take().into_iter().map(|(chunk, state)| {
+        chunk.copy_unwritten(&state, &mut words);
+        packer.add(state.class, &words);
+        block.clear();
+        packer.finish(0, [0, 0], &mut block).records()
+    });
+    let lost = buffers.omitted().lost + counts.sum::<u64>();
+    buffers.remove_files();
+    lost
 }

@@ -46,7 +46,9 @@ fn a_program_starts_and_is_traced_while_its_disk_is_stalled() {
     let faults = Faults::new(&machine);
     faults.set("stalled");
     let workload = faults.afflict(&machine, phases(&machine, "1000", &[]));
-    assert!(workload.run().only_message().ends_with("the trace is lost"));
+    let unsaved = workload.clone().set("trace", "kernel").run();
+    assert!(unsaved.only_message().ends_with("; 1000 records are lost"), "{}", unsaved.stderr);
+    assert_eq!(machine.buffer_files(), [] as [PathBuf; 0]);
 
     let mut running = workload.spawn();
     running.wait_for("done");
