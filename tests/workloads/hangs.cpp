@@ -134,6 +134,27 @@ SCENARIO(queue_error) {
   OK(hsa_queue_destroy(usual));
 }
 
+// Queues with a callback each. The last one runs beta.
+template <int NTH = 0>
+void create_queues(Session& session, Signal& failed) {
+  auto on_error = [](hsa_status_t, hsa_queue_t*, void* signal) {
+    report("callback", {{"nth", NTH}});
+    static_cast<Signal*>(signal)->set(0);
+  };
+  OK(hsa_queue_destroy(session.queue.handle));
+  OK(hsa_queue_create(session.gpu.handle, 64, HSA_QUEUE_TYPE_MULTI, on_error, &failed, UINT32_MAX, UINT32_MAX,
+                      &session.queue.handle));
+  if constexpr (NTH < 11) create_queues<NTH + 1>(session, failed);
+}
+
+SCENARIO(many_callbacks) {
+  Session session;
+  Signal failed;
+  create_queues(session, failed);
+  session.queue.submit(session.beta.launch());
+  failed.wait();
+}
+
 // A handler of the program claims the fault, so the runtime does not abort.
 SCENARIO(claims_the_fault) {
   Session session;

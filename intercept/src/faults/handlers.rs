@@ -7,7 +7,8 @@ use hsatrace_hsa::api::id;
 use hsatrace_hsa::queue::QueueHandle;
 use hsatrace_hsa::runtime::{ERROR, RUNTIME, pointer};
 use hsatrace_incident::evidence::Incident;
-use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::io::Write;
 
@@ -36,27 +37,20 @@ unsafe extern "C" fn on_system_event(event: *const u64) -> u32 {
 
 type Callback = unsafe extern "C-unwind" fn(u32, u64, u64);
 
-/// A program has a few callbacks and any number of queues. With a wrapper for each callback, a
-/// queue's own data passes through as it is, and nothing has to outlive the queue.
-const WRAPPERS: [Callback; 8] = [
-    on_queue_error::<0>,
-    on_queue_error::<1>,
-    on_queue_error::<2>,
-    on_queue_error::<3>,
-    on_queue_error::<4>,
-    on_queue_error::<5>,
-    on_queue_error::<6>,
-    on_queue_error::<7>,
-];
-static WRAPPED: [OnceCell<u64>; WRAPPERS.len()] = [const { OnceCell::new() }; WRAPPERS.len()];
+/// A queue's error callback, which may be null, and its data.
+type Handler = [u64; 2];
 
-/// What to give the runtime in place of a queue's error callback, which may be null.
-pub fn wrap_queue_callback(callback: u64) -> u64 {
-    let place = WRAPPED.iter().position(|wrapped| *wrapped.get_or_init(|| callback) == callback);
-    place.map_or(callback, |place| WRAPPERS[place] as usize as u64)
+/// What to give the runtime in place of a queue's own handler.
+pub fn wrap_queue_callback(own: Handler) -> Handler {
+    // Each is kept once and for good, so a callback that races with its queue's end finds it.
+    static KEPT: Mutex<BTreeSet<&Handler>> = Mutex::new(BTreeSet::new());
+    let mut kept = KEPT.lock();
+    let own = kept.get(&own).copied().unwrap_or_else(|| Box::leak(Box::new(own)));
+    kept.insert(own);
+    [on_queue_error as *const () as u64, std::ptr::from_ref(own) as u64]
 }
 
-unsafe extern "C-unwind" fn on_queue_error<const PLACE: usize>(status: u32, queue: u64, data: u64) {
+unsafe extern "C-unwind" fn on_queue_error(status: u32, queue: u64, &[callback, data]: &Handler) {
     if let Some(tracer) = tracer() {
         // SAFETY: the runtime passes a queue, whose destruction waits for this callback.
         let handle = (queue != 0).then(|| unsafe { QueueHandle::new(queue) });
@@ -65,12 +59,10 @@ unsafe extern "C-unwind" fn on_queue_error<const PLACE: usize>(status: u32, queu
             report_fault(tracer, Incident::QueueError { queue, status });
         });
     }
-    match WRAPPED[PLACE].get() {
+    match callback {
+        0 => end_as_the_runtime_would(status, queue),
         // SAFETY: the program gave it as this queue's callback.
-        Some(&callback @ 1..) => unsafe {
-            std::mem::transmute::<usize, Callback>(callback as usize)(status, queue, data)
-        },
-        _ => end_as_the_runtime_would(status, queue),
+        _ => unsafe { std::mem::transmute::<u64, Callback>(callback)(status, queue, data) },
     }
 }
 

@@ -41,7 +41,7 @@ unsafe extern "C-unwind" fn create<const ID: u16>(
     // SAFETY: the program vouches for its arguments, and on success `place` holds a queue.
     unsafe {
         let Some((tracer, agent)) = gpu(agent) else { return forward(ID, args) };
-        args[3] = wrap_queue_callback(on_error);
+        [args[3], args[4]] = wrap_queue_callback([on_error, data]);
         let intercept = HSA_AMD_QUEUE_INTERCEPT_CREATE.0;
         // The runtime shares one cooperative queue, which the end of a proxy would delete.
         let wants_proxy =
@@ -76,7 +76,7 @@ unsafe extern "C-unwind" fn create_several<const ID: u16>(
         let Some((tracer, agent)) = gpu(agent) else { return forward(ID, args) };
         let descriptors = (0..count as u32).map(|index| list + 96 * u64::from(index));
         let descriptors = descriptors.take_while(|&at| list != 0 && *(at as *const u16) == VERSION);
-        let callback_in = |descriptor: u64| (descriptor as *mut u64).add(CALLBACK_WORD);
+        let callback_in = |at: u64| (at as *mut u64).add(CALLBACK_WORD).cast::<[u64; 2]>();
         let given = Vec::from_iter(descriptors.map(|at| (at, *callback_in(at))));
         given.iter().for_each(|&(at, callback)| *callback_in(at) = wrap_queue_callback(callback));
         let status = forward(ID, args);
