@@ -2,10 +2,22 @@
 
 use crate::host::Host;
 use crate::host::roles::{Role, role};
-use crate::process::Scope;
+use crate::scope::Scope;
 use crate::work::Devices;
 use hsatrace_capture::catalog::Ending;
 use hsatrace_hsa::api::{FUNCTIONS, Function, Library, hip};
+
+/// A phrase from each of the tracer's notes that leave the HSA calls whole. Any other note is taken
+/// to be a pause or a limit.
+const HARMLESS_NOTES: [&str; 7] = [
+    "the ranges are unbalanced",
+    "the ranges have over",
+    "the markers",
+    "are not traced: ",
+    "were plain memory",
+    "passed on without one",
+    "makes no progress",
+];
 
 pub struct Coverage {
     /// If not, a GPU that seems idle may not be.
@@ -14,6 +26,9 @@ pub struct Coverage {
     pub has_all_pauses: bool,
     /// If not, an object that seems leaked may not be.
     pub has_all_destruction: bool,
+    /// HIP can copy a result, or read an event, without any HSA call. If its own calls are
+    /// missing, a wait for that passes for a needless one.
+    pub has_reasons_for_waits: bool,
 }
 
 impl Coverage {
@@ -21,8 +36,8 @@ impl Coverage {
         let (catalog, counts, recorded) =
             (scope.capture.catalog(), &devices.counts, &scope.recorded);
         let is_sound = counts.lost + counts.damaged_blocks == 0 && catalog.ending != Ending::Cut;
-        // Every pause and every limit that was reached leaves a note.
-        let has_all_calls = is_sound && catalog.notes.is_empty();
+        let is_harmless = |note: &String| HARMLESS_NOTES.iter().any(|it| note.contains(it));
+        let has_all_calls = is_sound && catalog.notes.iter().all(is_harmless);
         let records = |function: &Function, is_needed: fn(Role) -> bool| {
             !is_needed(role(function)) || recorded.records_function(function)
         };
@@ -30,6 +45,7 @@ impl Coverage {
         let of_hsa =
             || FUNCTIONS.iter().filter(|function| function.domain.library() == Library::Hsa);
         Self {
+            has_reasons_for_waits: !catalog.process.has_hip || host.last_hip_call_ns.is_some(),
             has_all_work: is_sound
                 && [counts.filtered, counts.unseen, devices.unordered] == [0; 3]
                 && recorded.trace.kernel

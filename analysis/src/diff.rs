@@ -1,7 +1,7 @@
 //! What changed between two runs, with noise told apart from change.
 
 use crate::model::{Report, Statistics};
-use crate::view::tables::{copy_label, kernel_label};
+use crate::view::tables::{copy_label, labelled_kernels};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -45,6 +45,8 @@ pub struct Change {
     pub verdict: Verdict,
     /// Of the time of one call: 0.05 is 5% slower.
     pub change: Option<f64>,
+    /// Whether that compares the medians, and not the means.
+    pub by_median: bool,
     /// The least change that would have counted.
     pub noise: Option<f64>,
     /// Of the total.
@@ -100,14 +102,16 @@ impl Estimate {
 
 impl Change {
     fn new(name: String, [before, after]: [Option<Statistics>; 2], noise: Noise) -> Self {
-        let measured = before.zip(after).map(|(before, after)| {
-            // One slow first call can hide a change of the mean, but not of the median.
-            let [mean, median] = [Estimate::of_mean, Estimate::of_median]
-                .map(|of| of(&before, noise).to(of(&after, noise), noise));
-            let is_clear = |(change, noise): (f64, f64)| change.abs() > noise;
-            if is_clear(median) && !is_clear(mean) { median } else { mean }
-        });
-        Self::judge(name, before, after, measured)
+        let [mean, median] = [Estimate::of_mean, Estimate::of_median]
+            .map(|of| Some(of(&before?, noise).to(of(&after?, noise), noise)));
+        // One slow first call can hide a change of the mean, but not of the median.
+        let is_clear =
+            |it: Option<(f64, f64)>| it.is_some_and(|(change, noise)| change.abs() > noise);
+        let by_median = is_clear(median) && !is_clear(mean);
+        Self {
+            by_median,
+            ..Self::judge(name, before, after, if by_median { median } else { mean })
+        }
     }
 
     fn judge(
@@ -128,7 +132,7 @@ impl Change {
         };
         let ((change, noise), difference_ns) =
             (measured.unzip(), is.total_ns.wrapping_sub(was.total_ns) as i64);
-        Self { name, verdict, change, noise, difference_ns, before, after }
+        Self { name, verdict, change, by_median: false, noise, difference_ns, before, after }
     }
 }
 
@@ -180,7 +184,7 @@ pub fn compare(reports: [&Report; 2], gate: Option<f64>) -> Diff {
             slowest.into_iter().map(|steps| (steps.name.clone(), steps.time))
         }),
         kernels: changes(reports, ON_GPU, |it| {
-            it.kernels.iter().map(|row| (kernel_label(&row.key), row.time))
+            labelled_kernels(it).map(|(label, row)| (label, row.time))
         }),
         copies: changes(reports, ON_GPU, |it| {
             it.copies.iter().map(|row| (copy_label(row.key), row.time))

@@ -89,8 +89,12 @@ impl Distribution {
         other.exact.into_iter().for_each(|ns| self.keep(ns));
     }
 
+    pub fn calls(&self) -> u64 {
+        self.count + self.inverted
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.count + self.inverted == 0
+        self.calls() == 0
     }
 
     pub fn total_ns(&self) -> u64 {

@@ -5,8 +5,8 @@ use crate::distribution::share;
 use crate::host::Host;
 use crate::host::roles::Object;
 use crate::idle::Paused;
-use crate::model::{Class, Finding, FindingKind as Kind, Report};
-use crate::process::Scope;
+use crate::model::{Class, Finding, FindingKind as Kind, Report, Route};
+use crate::scope::Scope;
 use crate::view::units::{brief, bytes, percent, time};
 use crate::work::sweep::Sweep;
 use crate::work::{Devices, SIZE_CLASSES};
@@ -99,7 +99,10 @@ impl Facts<'_> {
         }
         let (waits, idle_ns) =
             (self.host.habits.needless_waits, paused.needless_ns.saturating_sub(unsure_ns));
-        if waits >= LEAST_REPEATS && matters(idle_ns, span_ns) {
+        if waits >= LEAST_REPEATS
+            && self.coverage.has_reasons_for_waits
+            && matters(idle_ns, span_ns)
+        {
             let evidence = format!(
                 "{waits} times a thread waited, as in {}, and then launched at once with no copy \
                  between. The GPU stood idle for {} of its time.",
@@ -129,8 +132,8 @@ impl Facts<'_> {
     fn small_copies(&self) -> Option<Finding> {
         let [mut count, mut ns, mut size] = [0_u64; 3];
         for (key, (times, bytes)) in &self.devices.copies {
-            if key.from_bytes < SMALL_COPY_BYTES && key.direction != crate::model::Route::Fill {
-                count += times.statistics().calls;
+            if key.from_bytes < SMALL_COPY_BYTES && key.direction != Route::Fill {
+                count += times.calls();
                 (ns, size) = (ns.saturating_add(times.total_ns()), size + bytes);
             }
         }
@@ -159,7 +162,7 @@ impl Facts<'_> {
                 resources.vgprs.saturating_add(resources.accum_vgprs),
             );
             let title = format!("{} uses scratch memory", brief(&key.name));
-            finding(Kind::Spills, title, times.total_ns(), times.statistics().calls, evidence)
+            finding(Kind::Spills, title, times.total_ns(), times.calls(), evidence)
         })
     }
 

@@ -3,8 +3,8 @@
 use crate::host::Host;
 use crate::host::habits::Pause;
 use crate::model::{self, Cause, Idle, LateCall};
-use crate::process::Scope;
 use crate::sampler::{Grid, Sampler, overlap};
+use crate::scope::Scope;
 use crate::work::Devices;
 use crate::work::sweep::{Gap, Sweep};
 use hsatrace_capture::event::Span;

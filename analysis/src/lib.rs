@@ -6,31 +6,34 @@
 mod coverage;
 pub mod diff;
 mod distribution;
+mod draft;
 mod findings;
-mod hangs;
 mod host;
 mod idle;
+mod incidents;
 mod kernels;
 pub mod live;
 pub mod model;
 mod names;
 mod occupancy;
-mod process;
 pub mod query;
 mod ranks;
 mod sampler;
+mod scope;
 mod steps;
 mod totals;
 pub mod view;
 mod work;
 
+pub use incidents::stored_faults;
 pub use kernels::{Durations, KernelTimes, KernelTotals};
 pub use model::Report;
 
+use draft::Draft;
 use hsatrace_capture::catalog::Process;
 use hsatrace_capture::{Capture, read_process};
 use hsatrace_config::Settings;
-use process::{Draft, Scope};
+use scope::Scope;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -78,13 +81,13 @@ pub fn analyse(paths: &[PathBuf], settings: &Settings, options: &Options) -> Res
                 draft.report.processes.push(describe(process, path));
                 let scope = Scope { delay_ns, slices, ..Scope::new(&capture, settings, options) };
                 let (settings, ending) = (scope.settings.clone(), capture.catalog().ending);
-                subjects.push(hangs::Subject { path, settings, ending });
+                subjects.push(incidents::Subject { path, settings, ending });
                 draft.add(scope)?;
             }
             Err(error) => draft.report.errors.push(error.to_string()),
         }
     }
-    hangs::add_to(&mut draft.report, &subjects);
+    incidents::add_to(&mut draft.report, &subjects);
     match &options.step {
         _ if !draft.report.steps.is_empty() || draft.report.processes.is_empty() => {
             Ok(finish(draft))

@@ -2,7 +2,7 @@
 
 use crate::distribution::share;
 use crate::model::Report;
-use crate::process::Scope;
+use crate::scope::Scope;
 use crate::totals::{Absorb, Totals};
 use crate::view::table::{Cell, Table};
 use crate::view::tables;
@@ -104,7 +104,7 @@ impl<'a> Monitor<'a> {
         frame.rows.push(vec![
             Cell::text(crate::describe(process, path).label),
             Cell::text(if busy.is_empty() { "-" } else { &busy }),
-            Cell::count(rate(devices.kernels.values().map(|row| row.0.statistics().calls).sum())),
+            Cell::count(rate(devices.kernels.values().map(|row| row.0.calls()).sum())),
             Cell::bytes(rate(
                 devices.copies.values().fold(0, |sum, row| row.1.saturating_add(sum)),
             )),

@@ -19,6 +19,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// Captures that are damaged, cut or unreadable.
     pub errors: Vec<String>,
+    /// The reports that the processes made of their GPU faults. See `docs/faults.md`.
+    pub faults: Vec<hsatrace_incident::Report>,
     /// The processes that ended with work in flight or a thread waiting. See `docs/faults.md`.
     pub hangs: Vec<hsatrace_incident::Report>,
     /// Who is in an unfinished collective, and who did not enter it.
@@ -146,6 +148,16 @@ pub enum Class {
     Copy,
 }
 
+impl Class {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Compute => "compute",
+            Self::Communication => "communication",
+            Self::Copy => "copy",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct KernelKey {
     pub name: Arc<str>,
@@ -231,7 +243,8 @@ pub struct CallRow {
     #[serde(flatten)]
     pub time: Statistics,
     pub share: f64,
-    pub failed: u64,
+    /// `None` if the trace has no status for this function.
+    pub failed: Option<u64>,
 }
 
 #[derive(Debug, Serialize)]

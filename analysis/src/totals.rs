@@ -1,6 +1,7 @@
 //! The tables that add up across processes.
 
 use crate::distribution::{Distribution, share};
+use crate::host::roles::Meaning;
 use crate::model::*;
 use hsatrace_output::calls::function_name;
 use std::cmp::Reverse;
@@ -96,7 +97,7 @@ impl Totals {
                 name: function_name(id).into(),
                 time,
                 share,
-                failed,
+                failed: Meaning::of(id).can_fail().then_some(failed),
             })
             .collect();
         report.ranges = ranked(self.ranges)

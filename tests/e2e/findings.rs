@@ -99,6 +99,16 @@ on_every_runtime! {
             assert_eq!(findings(&workload.set("format", "none")), [] as [Value; 0]);
         }
     }
+
+    fn without_hips_calls_slow_launches_are_found_and_no_wait_is_called_needless(runtime) {
+        let kinds = |scenario: &str, kernel_time| {
+            let workload = Workload::new(runtime, &format!("findings.hip {scenario}"));
+            let workload = workload.set("trace", "kernel,copy,hsa").set("format", "none");
+            Vec::from_iter(findings(&workload.kernel_time(kernel_time)).iter().map(|it| it["kind"].clone()))
+        };
+        assert_eq!(kinds("launch_bound", "*=3us"), ["launch_bound"]);
+        assert!(!kinds("reads_each_result", "*step*=1ms").contains(&"needless_sync".into()));
+    }
 }
 
 #[test]

@@ -213,5 +213,6 @@ fn ranges_steps_and_collectives_of_a_hip_program() {
     let run = stand_in(workload, newest_runtime(), "RCCL", "librccl").launched(&[]).run();
     let found = report(&run.output(), &[]);
     assert_eq!(found["gpus"][0]["communication_ns"], union(&own_kernels(&run)));
+    assert_eq!(found["kernels"][0]["class"], "communication");
     assert_eq!(found["findings"][0]["evidence"], "ncclSend returned ncclInvalidArgument (1 time).");
 }

@@ -132,12 +132,24 @@ fn an_assert_is_shown_at_its_trap_with_registers_and_memory() {
 }
 
 #[test]
-fn the_launcher_adds_the_source_line_of_a_fault() {
+fn the_launcher_and_the_report_add_the_code_of_a_fault() {
     let workload = launch(newest_runtime(), "give_up").kernel_time("give_up=assert");
     let run = workload.launched(&[]).spawn().finish();
     assert_eq!(run.status.code(), Some(128 + libc::SIGABRT));
-    assert_has_line(&run.stderr, &["hsatrace: 2 waves stopped (assert or abort)"]);
+    assert_has_line(&run.stderr, &["=>", "s_trap 2", &line_of("__builtin_trap")]);
     assert_has_line(&run.stderr, &["in require", &line_of("__builtin_trap")]);
+
+    let moved = run.folder().join("moved");
+    fs::rename(run.output(), &moved).unwrap();
+    let text = hsatrace(&[&"report", &moved]).assert_success().stdout;
+    assert_has_line(&text, &["=> Likely in give_up"]);
+    assert_has_line(&text, &["=>", "s_trap 2", &line_of("__builtin_trap")]);
+    assert!(!text.contains("Unfinished at the end") && !text.contains("Special"), "{text}");
+
+    fs::write(file(&moved, "_fault.core").unwrap(), "damaged").unwrap();
+    let text = hsatrace(&[&"report", &moved]).assert_success().stdout;
+    assert_has_line(&text, &["2 waves, assert or abort"]);
+    assert_has_line(&text, &["their snapshot cannot be read"]);
 }
 
 #[test]
@@ -171,6 +183,8 @@ fn samples_tell_slow_from_stuck() {
     assert_eq!(groups(&report), ["8 stuck stray", "8 spinning poll", "8 advancing give_up"]);
     let text = inspect(report["waves"]["snapshot"].as_str().unwrap().as_ref(), "");
     assert_has_line(&text, &["24 waves in 12 workgroups; 3 samples"]);
+    assert_has_line(&text, &["  in poll ", &line_of("while (")]);
+    let text = hsatrace(&[&"snapshot", &program.pid().to_string()]).assert_success().stdout;
     assert_has_line(&text, &["  in poll ", &line_of("while (")]);
 }
 

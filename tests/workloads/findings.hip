@@ -21,6 +21,24 @@ SCENARIO(needless_sync) {
   OK(hipStreamSynchronize(stream));
 }
 
+SCENARIO(reads_each_result) {
+  int *result, seen;
+  OK(hipMalloc(&result, sizeof seen));
+  for (int launch = 0; launch < 100; launch++) {
+    step<<<1, 1>>>();
+    OK(hipMemcpy(&seen, result, sizeof seen, hipMemcpyDeviceToHost));
+  }
+}
+
+SCENARIO(launch_bound) {
+  const Stream stream;
+  for (int launch = 0; launch < 4000; launch++) {
+    for (uint64_t until = now_ns() + 60'000; now_ns() < until;) {}
+    step<<<1, 1, 0, stream>>>();
+  }
+  OK(hipStreamSynchronize(stream));
+}
+
 SCENARIO(allocation_in_loop) {
   const Stream stream;
   round_trip(stream);

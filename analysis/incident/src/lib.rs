@@ -32,6 +32,11 @@ use std::path::Path;
 /// Millions of records, and few enough to read within the time that a dying process has.
 const NEWEST_BYTES: u64 = 64 << 20;
 
+/// What follows `<name>_` in the name of a process's nth report on a `fault` or a `hang`.
+pub fn file_ending(kind: &str, nth: u32) -> String {
+    if nth == 1 { format!("{kind}.json") } else { format!("{kind}{nth}.json") }
+}
+
 /// What a process was doing when its capture ended.
 pub fn from_capture(path: &Path, settings: &Settings) -> Report {
     explain(&Incident::Ended, Some(path), None, settings)

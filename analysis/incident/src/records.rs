@@ -2,7 +2,7 @@
 
 use crate::evidence::Live;
 use hsatrace_capture::catalog::{KernelId, QueueId};
-use hsatrace_capture::event::{Barrier, Dispatch, Event, MemoryCopy, Origin, Outcome};
+use hsatrace_capture::event::{Barrier, Dispatch, Event, MemoryCopy, Origin, Outcome, Task};
 use hsatrace_capture::{Capture, Select};
 use hsatrace_config::Settings;
 use hsatrace_output::names::demangle;
@@ -77,7 +77,9 @@ impl Records {
                 }
                 Event::Dispatch(it) => {
                     records.finish(it.queue, it.packet, live);
-                    if collectives.contains(&it.kernel) {
+                    if collectives.contains(&it.kernel)
+                        || matches!(it.context.task, Task::Collective(_))
+                    {
                         records.last_collective = Some(it.clone());
                     }
                 }

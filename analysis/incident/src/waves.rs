@@ -4,7 +4,6 @@ use crate::model::Hex;
 use hsatrace_output::summary::{counted, quoted};
 use serde::{Deserialize, Serialize};
 
-const GROUPS_SHOWN: usize = 4;
 const NOTES_SHOWN: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,27 +31,36 @@ pub struct WaveGroup {
     pub location: String,
     /// Its id in the snapshot.
     pub first_wave: usize,
+    /// Its source lines and instructions, as text. The CLI adds them from the snapshot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<String>,
 }
 
 impl Waves {
+    pub const GROUPS_SHOWN: usize = 4;
+
     pub fn missing(because: impl Into<String>) -> Self {
         Self { missing: Some(because.into()), ..Self::default() }
     }
 
-    pub(crate) fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         if let Some(cause) = &self.missing {
             return vec![format!("Waves are missing because {cause}.")];
         }
         let waves = |count: usize| counted(count as u64, "wave", "waves");
         let (mut lines, mut rest) = (vec![format!("Found {}", waves(self.count))], self.count);
-        for WaveGroup { count, state, location, .. } in self.groups.iter().take(GROUPS_SHOWN) {
+        for WaveGroup { count, state, location, code, .. } in
+            self.groups.iter().take(Self::GROUPS_SHOWN)
+        {
             lines.push(format!("  {}, {state}, at {location}", waves(*count)));
+            lines.extend(code.iter().map(|line| format!("  {}", line.trim_end())));
             rest = rest.saturating_sub(*count);
         }
         lines.extend((rest > 0).then(|| format!("  and {rest} more")));
         lines.extend(self.notes.iter().take(NOTES_SHOWN).map(|note| format!("  Note: {note}")));
-        let command =
-            |path| format!("  For source lines and registers: hsatrace inspect {}", quoted(path));
+        let has_code = self.groups.iter().any(|group| !group.code.is_empty());
+        let more = if has_code { "registers and memory" } else { "source lines and registers" };
+        let command = |path| format!("  For {more}: hsatrace inspect {}", quoted(path));
         lines.extend(self.snapshot.as_deref().map(command));
         lines
     }

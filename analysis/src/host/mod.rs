@@ -6,8 +6,8 @@ pub mod roles;
 
 use crate::distribution::Distribution;
 use crate::names::{Names, slot};
-use crate::process::Scope;
 use crate::sampler::Sampler;
+use crate::scope::Scope;
 use crate::steps::StepRanges;
 use crate::totals::Table;
 use habits::Habits;

@@ -62,9 +62,12 @@ impl Meaning {
         const NCCL_IN_PROGRESS: u64 = 7;
         let goes_on =
             if self.library == Some(Library::Rccl) { NCCL_IN_PROGRESS } else { HSA_INFO_BREAK };
-        result != 0
-            && result != goes_on
-            && self.function.is_some_and(|function| matches!(function.returns, Returns::Status(_)))
+        result != 0 && result != goes_on && self.can_fail()
+    }
+
+    /// As far as a trace shows.
+    pub fn can_fail(&self) -> bool {
+        self.function.is_some_and(|function| matches!(function.returns, Returns::Status(_)))
     }
 }
 

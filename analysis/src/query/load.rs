@@ -1,8 +1,9 @@
 //! Fills the tables of `schema.sql`.
 
 use super::Error;
+use crate::model::Class;
 use crate::names::Names;
-use crate::process::settings_for;
+use crate::scope::settings_for;
 use hsatrace_capture::catalog::{AgentId, AgentKind, Catalog, Kernel};
 use hsatrace_capture::event::*;
 use hsatrace_capture::{Capture, Select};
@@ -49,15 +50,16 @@ impl<'a> Loader<'a> {
 
     pub fn load(&mut self, capture: &Capture, given: &Settings) -> io::Result<Counts> {
         let catalog = capture.catalog();
-        let style = settings_for(catalog, given).kernel_names;
+        let settings = settings_for(catalog, given);
         let (mut describer, unknown) = (Describer::new(catalog), Kernel::default());
-        let mut name_ids = FxHashMap::default();
+        let mut identities = FxHashMap::default();
         let visit = |event: Event| match event {
             Event::Dispatch(it) => {
                 let kernel = catalog.kernels.get(&it.kernel).unwrap_or(&unknown);
-                let name = name_ids.entry(it.kernel);
-                let name = *name
-                    .or_insert_with(|| self.names.number(&names::display(&kernel.symbol, style)));
+                let (name, class) = *identities.entry(it.kernel).or_insert_with(|| {
+                    let name = names::display(&kernel.symbol, settings.kernel_names);
+                    (self.names.number(&name), Class::of_symbol(&kernel.symbol, &settings))
+                });
                 let ([x, y, z], [a, b, c]) = (it.grid, it.workgroup.map(u32::from));
                 let sizes = [x, y, z, a, b, c, it.lds_bytes, it.scratch_bytes];
                 let registers = [kernel.vgprs, kernel.accum_vgprs, kernel.sgprs];
@@ -67,7 +69,8 @@ impl<'a> Loader<'a> {
                 let work = work(catalog, &it.origin, &it.context, it.outcome, it.agent);
                 let rest = [number(it.queue.0), number(it.id)].into_iter();
                 let rest = rest.chain(sizes.map(number)).chain(registers.map(number)).chain(graph);
-                insert(&mut self.inserts[0], number(name), work.chain(rest))
+                let class = class.in_task(&it.context.task).word().into();
+                insert(&mut self.inserts[0], number(name), work.chain(rest).chain([class]))
             }
             Event::Copy(it) => {
                 let direction =
@@ -133,16 +136,17 @@ fn gpu(catalog: &Catalog, agent: AgentId) -> ValueRef<'static> {
 
 /// The columns that every table has after its first. What ends before it starts has no duration.
 fn common<'a>(
-    catalog: &Catalog,
+    catalog: &'a Catalog,
     thread: u32,
     correlation: u64,
     start_ns: Option<u64>,
     end_ns: Option<u64>,
-) -> [ValueRef<'a>; 7] {
+) -> [ValueRef<'a>; 8] {
     let duration_ns = start_ns.zip(end_ns).and_then(|(start, end)| end.checked_sub(start));
     let [start, end, duration] = [start_ns, end_ns, duration_ns].map(optional);
     let process = &catalog.process;
     [
+        process.host.as_str().into(),
         number(process.pid),
         optional(process.rank),
         number(thread),
@@ -155,7 +159,7 @@ fn common<'a>(
 
 /// Those that kernels and copies share.
 fn work<'a>(
-    catalog: &Catalog,
+    catalog: &'a Catalog,
     origin: &Origin,
     context: &Context,
     outcome: Outcome,

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 
 const SCHEMA: &str = include_str!("schema.sql");
+const NAME_ERRORS: [&str; 2] = ["no such table", "no such column"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -36,7 +37,9 @@ impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(rusqlite::ErrorCode::AuthorizationForStatementDenied) => Self::NotReading,
-            _ if error.to_string().starts_with("no such") => Self::Name(error),
+            _ if NAME_ERRORS.iter().any(|it| error.to_string().starts_with(it)) => {
+                Self::Name(error)
+            }
             _ => Self::Sql(error),
         }
     }
@@ -65,7 +68,7 @@ impl<'a> Query<'a> {
             match Capture::open(path) {
                 Ok(capture) => {
                     let counts = loader.load(&capture, settings)?;
-                    query.errors.extend(crate::process::damage(&capture, &counts));
+                    query.errors.extend(crate::scope::damage(&capture, &counts));
                     query.notes.extend(hsatrace_output::summary::notes(capture.catalog(), &counts));
                     if counts.filtered + counts.unseen + counts.lost > 0 {
                         query.notes.insert(hsatrace_output::summary::counts_line(&counts));

@@ -33,7 +33,7 @@ pub fn render(diff: &Diff, most_rows: usize, width: usize) -> String {
         out += &match changed.is_empty() {
             true => title + "\n",
             false => {
-                let columns = "Verdict|Total|Change|Noise|Mean before|Mean after|Count|Name";
+                let columns = "Verdict|Total|Change|Noise|Of|Before|After|Count|Name";
                 Table::new(&title, columns, changed).render(most_rows, width)
             }
         };
@@ -59,13 +59,15 @@ fn verdict(change: &Change) -> &'static str {
 
 fn row(change: &Change) -> Vec<Cell> {
     let sign = if change.difference_ns < 0 { '-' } else { '+' };
-    let mean = |side: Option<Statistics>| side.map_or("-".into(), |it| time(it.mean_ns as u64));
+    let typical = |it: Statistics| if change.by_median { it.median_ns } else { it.mean_ns as u64 };
+    let shown = |side: Option<Statistics>| side.map(typical).map_or("-".into(), time);
     let figures = [
         format!("{sign}{}", time(change.difference_ns.unsigned_abs())),
         signed(change.change),
         change.noise.map_or("-".into(), percent),
-        mean(change.before),
-        mean(change.after),
+        if change.by_median { "median" } else { "mean" }.into(),
+        shown(change.before),
+        shown(change.after),
         match [change.before, change.after].map(|side| side.unwrap_or_default().calls) {
             [before, after] if before == after => before.to_string(),
             [before, after] => format!("{before} to {after}"),

@@ -29,10 +29,18 @@ pub fn render(report: &Report) -> String {
         let label = format!("{} in {}", steps.name, report.processes[steps.process].label);
         json!({"label": label, "each": Vec::from_iter(each), "outliers": steps.outliers})
     };
+    // A page is made to be passed on, and kernel arguments are the program's data.
+    let mut faults = report.faults.clone();
+    for fault in &mut faults {
+        let queued = fault.queues.iter_mut().flat_map(|queue| &mut queue.packets);
+        let launches = fault.running.iter_mut().chain(queued).filter_map(|it| it.launch.as_mut());
+        launches.for_each(|launch| launch.arguments = None);
+    }
     let data = json!({
         "heading": ([text::heading(report), report.errors.clone()].concat()),
-        "hangs": text::hangs(report),
+        "incidents": [("Faults", text::faults(&faults)), ("Unfinished work", text::hangs(report))],
         "findings": Value::from_iter(report.findings.iter().map(finding)),
+        "idleHint": text::idle_hint(report),
         "gpus": Value::from_iter(report.gpus.iter().zip(&report.timeline.gpus).map(gpu)),
         "names": report.timeline.names,
         "resolution": report.timeline.resolution_ns,

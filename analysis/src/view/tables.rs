@@ -6,6 +6,7 @@ use crate::distribution::share;
 use crate::model::*;
 use crate::work::SIZE_CLASSES;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 const TIMES: &str = "Total|Share|Count|Mean|Median|p99|Spread";
 
@@ -125,7 +126,7 @@ fn gaps(report: &Report) -> Table {
 }
 
 /// The name, after what tells it from the other rows of a split kernel.
-pub fn kernel_label(key: &KernelKey) -> String {
+fn kernel_label(key: &KernelKey) -> String {
     let shape = key
         .grid
         .zip(key.workgroup)
@@ -135,13 +136,27 @@ pub fn kernel_label(key: &KernelKey) -> String {
     shape.into_iter().chain(file).chain([key.name.to_string()]).collect()
 }
 
+/// A kernel that both RCCL and the program launch has two rows, which their labels tell apart.
+pub fn labelled_kernels(report: &Report) -> impl Iterator<Item = (String, &KernelRow)> {
+    let computing = report.kernels.iter().filter(|row| row.key.class == Class::Compute);
+    let computing = BTreeSet::from_iter(computing.map(|row| &row.key.name));
+    report.kernels.iter().map(move |row| {
+        let prefix = match row.key.class {
+            Class::Compute => None,
+            _ if !computing.contains(&row.key.name) => None,
+            other => Some(format!("[{}] ", other.word())),
+        };
+        (prefix.unwrap_or_default() + &kernel_label(&row.key), row)
+    })
+}
+
 pub fn kernels(report: &Report) -> Table {
-    let row = |row: &KernelRow| times(&row.time, row.share, [Cell::text(kernel_label(&row.key))]);
-    Table::new("Kernels", &format!("{TIMES}|Kernel"), report.kernels.iter().map(row))
+    let row = |(label, row): (_, &KernelRow)| times(&row.time, row.share, [Cell::text(label)]);
+    Table::new("Kernels", &format!("{TIMES}|Kernel"), labelled_kernels(report).map(row))
 }
 
 fn resources(report: &Report) -> Table {
-    let row = |row: &KernelRow| {
+    let row = |(label, row): (_, &KernelRow)| {
         let Resources { vgprs, accum_vgprs, sgprs, lds_bytes, scratch_bytes, occupancy } =
             row.resources;
         let mut cells =
@@ -156,11 +171,11 @@ fn resources(report: &Report) -> Table {
             Some(Limit::Lds) => "LDS",
             Some(Limit::Hardware) | None => "-",
         }));
-        cells.push(Cell::text(kernel_label(&row.key)));
+        cells.push(Cell::text(label));
         cells
     };
     let columns = "VGPRs|AGPRs|SGPRs|LDS|Scratch|Waves a SIMD|Limit|Kernel";
-    Table::new("Kernel resources", columns, report.kernels.iter().map(row))
+    Table::new("Kernel resources", columns, labelled_kernels(report).map(row))
 }
 
 pub fn copy_label(key: CopyKey) -> String {
@@ -193,7 +208,11 @@ fn copies(report: &Report) -> Table {
 
 fn calls(report: &Report) -> Table {
     let row = |row: &CallRow| {
-        times(&row.time, row.share, [Cell::count(row.failed), Cell::text(&row.name)])
+        times(
+            &row.time,
+            row.share,
+            [row.failed.map_or(Cell::text("-"), Cell::count), Cell::text(&row.name)],
+        )
     };
     Table::new("Calls", &format!("{TIMES}|Failed|Function"), report.calls.iter().map(row))
 }

@@ -6,7 +6,7 @@ use crate::names::Names;
 use crate::totals::{Absorb, Table};
 use crate::{Options, occupancy};
 use hsatrace_capture::catalog::{Catalog, Kernel, KernelId};
-use hsatrace_capture::event::Dispatch;
+use hsatrace_capture::event::{Dispatch, Task};
 use hsatrace_config::Settings;
 use hsatrace_output::names;
 use rustc_hash::FxHashMap;
@@ -22,6 +22,29 @@ const BLIT_PREFIXES: [&str; 2] = ["__amd_rocclr_copy", "__amd_rocclr_fill"];
 pub struct Identity {
     pub name: u32,
     pub class: Class,
+}
+
+impl Class {
+    /// As far as a kernel's name tells.
+    pub(crate) fn of_symbol(symbol: &str, settings: &Settings) -> Self {
+        if BLIT_PREFIXES.iter().any(|prefix| symbol.starts_with(prefix)) {
+            Self::Copy
+        } else if settings.is_communication(&names::demangle(symbol)) {
+            Self::Communication
+        } else {
+            Self::Compute
+        }
+    }
+
+    /// That of one launch of a kernel of this class.
+    #[inline]
+    pub(crate) fn in_task(self, task: &Task) -> Self {
+        match task {
+            Task::Collective(_) if self == Self::Compute => Self::Communication,
+            Task::Copy { .. } | Task::Fill { .. } => Self::Copy,
+            _ => self,
+        }
+    }
 }
 
 /// All of a dispatch that decides its row and its resources, in words since those hash fastest.
@@ -51,7 +74,9 @@ impl<'a> Kernels<'a> {
         let [a, b, c] = dispatch.workgroup.map(u32::from);
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let segments = pair(dispatch.lds_bytes, dispatch.scratch_bytes);
-        let launch = (pair(x, dispatch.kernel.0), pair(y, z), pair(c, b << 16 | a), segments);
+        let by_task = Class::Compute.in_task(&dispatch.context.task) as u32;
+        let workgroup = pair(by_task << 16 | c, b << 16 | a);
+        let launch = (pair(x, dispatch.kernel.0), pair(y, z), workgroup, segments);
         let known = self.by_launch.get(&launch).copied();
         known.unwrap_or_else(|| self.learn(launch, dispatch))
     }
@@ -59,13 +84,7 @@ impl<'a> Kernels<'a> {
     pub fn identify(&mut self, kernel: KernelId) -> Identity {
         let symbol = self.catalog.kernels.get(&kernel).map_or("<unknown kernel>", |it| &it.symbol);
         *self.by_symbol.entry(symbol).or_insert_with(|| {
-            let class = if BLIT_PREFIXES.iter().any(|prefix| symbol.starts_with(prefix)) {
-                Class::Copy
-            } else if self.settings.is_communication(&names::demangle(symbol)) {
-                Class::Communication
-            } else {
-                Class::Compute
-            };
+            let class = Class::of_symbol(symbol, self.settings);
             let name = self.names.number(&names::display(symbol, self.settings.kernel_names));
             Identity { name, class }
         })
@@ -75,7 +94,8 @@ impl<'a> Kernels<'a> {
     fn learn(&mut self, launch: Launch, dispatch: &Dispatch) -> (u32, Identity) {
         let (catalog, unknown) = (self.catalog, Kernel::default());
         let kernel = catalog.kernels.get(&dispatch.kernel).unwrap_or(&unknown);
-        let identity = self.identify(dispatch.kernel);
+        let mut identity = self.identify(dispatch.kernel);
+        identity.class = identity.class.in_task(&dispatch.context.task);
         let object = kernel.code_object.filter(|_| self.options.by_code_object);
         let mut key = KernelKey {
             name: self.names.text(identity.name).clone(),

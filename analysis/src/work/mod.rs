@@ -12,8 +12,8 @@ pub use tally::{Collective, Gpu};
 use crate::distribution::Distribution;
 use crate::model::{Class, CopyKey, KernelKey, Resources, Route};
 use crate::names::Names;
-use crate::process::{Scope, side_by_side};
 use crate::sampler::Sampler;
+use crate::scope::{Scope, side_by_side};
 use crate::steps::StepWork;
 use crate::totals::Table;
 use barriers::Barriers;
@@ -169,20 +169,15 @@ impl Reading<'_> {
             self.untimed.oldest_kernel = self.untimed.oldest_kernel.into_iter().chain([this]).min();
         }
         let Some(span) = self.span_of(*outcome, origin) else { return };
-        let (row, kernels::Identity { name, mut class }) = self.kernels.classify(dispatch);
-        match context.task {
-            Task::Collective(_) if class == Class::Compute => class = Class::Communication,
-            Task::Copy { bytes } | Task::Fill { bytes } => {
-                class = Class::Copy;
-                let is_fill = matches!(context.task, Task::Fill { .. });
-                // Each kernel of a call carries the call's whole size.
-                let is_first = self.latest_blit != origin.correlation;
-                self.latest_blit = origin.correlation;
-                let row = self.copy_row(if is_fill { Route::Fill } else { Route::ByKernel }, bytes);
-                row.0.add_span(span);
-                row.1 = row.1.saturating_add(if is_first { bytes } else { 0 });
-            }
-            _ => {}
+        let (row, kernels::Identity { name, class }) = self.kernels.classify(dispatch);
+        if let Task::Copy { bytes } | Task::Fill { bytes } = context.task {
+            let is_fill = matches!(context.task, Task::Fill { .. });
+            // Each kernel of a call carries the call's whole size.
+            let is_first = self.latest_blit != origin.correlation;
+            self.latest_blit = origin.correlation;
+            let row = self.copy_row(if is_fill { Route::Fill } else { Route::ByKernel }, bytes);
+            row.0.add_span(span);
+            row.1 = row.1.saturating_add(if is_first { bytes } else { 0 });
         }
         let work = Work { waits_on, class, ..self.credit(span, origin, context, *agent, name) };
         self.batch.push(Entry { work, queue: dispatch.queue, row: Some(row) });

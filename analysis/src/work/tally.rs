@@ -6,8 +6,8 @@ use super::sweep::Sweep;
 use crate::distribution::Distribution;
 use crate::model::Class;
 use crate::names::slot;
-use crate::process::Scope;
 use crate::sampler::Sampler;
+use crate::scope::Scope;
 use hsatrace_capture::catalog::{AgentId, QueueId};
 
 const SAMPLED_GAPS: usize = 1 << 17;

@@ -26,7 +26,7 @@ use hsatrace_capture::event::MarkerKind;
 use hsatrace_capture::record::{MarkerRecord, MarkerText};
 use hsatrace_collector::host_clock;
 use hsatrace_incident::evidence::Incident;
-use hsatrace_incident::{Report, Waves, explain};
+use hsatrace_incident::{Report, Waves, explain, file_ending};
 use hsatrace_output::summary::printable;
 use parking_lot::Mutex;
 use std::fs::File;
@@ -157,10 +157,7 @@ fn create(tracer: &Tracer, incident: Incident) -> io::Result<Target> {
     let capture =
         tracer.writer.wait_for_capture().ok_or_else(|| io::Error::other("there is no capture"))?;
     // Kernel arguments are the program's data.
-    create_beside(capture, 0o600, |number| match number {
-        1 => format!("{word}.json"),
-        _ => format!("{word}{number}.json"),
-    })
+    create_beside(capture, 0o600, |number| file_ending(word, number))
 }
 
 fn waves_of(tracer: &'static Tracer, incident: Incident, stem: Option<PathBuf>) -> Waves {

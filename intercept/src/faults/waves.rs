@@ -64,6 +64,7 @@ fn summarize(snapshot: &Snapshot) -> Waves {
             location: location(kernel.as_deref(), group.offset, group.pc),
             kernel,
             first_wave: group.waves[0],
+            code: Vec::new(),
         }
     });
     let (count, groups) = (decoded.waves.len(), groups.collect());

@@ -93,6 +93,13 @@ on_every_runtime! {
 }
 
 #[test]
+fn any_number_of_queue_callbacks_get_a_report_and_their_own_data() {
+    let run = stuck(newest_runtime(), "many_callbacks").kernel_time("beta=aperture").run();
+    assert_eq!(run.reports("callback")[0].number("nth"), 11);
+    assert_eq!(json_in(&run.output(), "fault.json").unwrap()["running"][0]["name"], "beta");
+}
+
+#[test]
 fn a_correct_program_leaves_no_report() {
     let run = buggy(newest_runtime(), "correct").run();
     assert!(run.only_message().contains("0 unfinished"));
@@ -120,6 +127,12 @@ fn under_the_launcher_it_names_the_ranges_and_marks_the_timeline() {
     assert!(timeline.contains("hsatrace: memory fault on GPU 0"));
     let file = path_in(&run.output(), "fault.json").metadata().unwrap();
     assert_eq!(file.permissions().mode() & 0o777, 0o600);
+
+    let page = run.folder().join("report.html");
+    let text = hsatrace(&[&"report", &run.output(), &"--html", &page]).assert_success().stdout;
+    let page = fs::read_to_string(page).unwrap();
+    assert_says(&text, &["Likely a use after free", "argument 2: 1048576"]);
+    assert!(page.contains("Likely a use after free") && !page.contains("argument 2:"));
 }
 
 #[test]

@@ -42,6 +42,7 @@ on_every_runtime! {
         let mut running = workload.set("hang_timeout", "1s").set("keep_last", "1").spawn();
         let (stderr, report) = wait_for_hang_report(&mut running);
         assert_says(&stderr, &["hang on GPU 0", "=> scale(float const*, float*, int) has not finished"]);
+        assert_says(&stderr, &[&format!("`hsatrace snapshot {}` reads them", running.pid())]);
         assert_eq!(report["running"][0]["grid"], json!([1 << 20, 1, 1]));
         assert!(report["queues"][0]["still_ns"].as_u64().unwrap() >= 1_000_000_000);
         assert!(running.output().join(report["window"].as_str().unwrap()).exists());
@@ -124,8 +125,10 @@ fn a_slot_that_is_never_filled() {
     for front_end in ["shadow", "proxy"] {
         let runtime =
             Some(Runtime::V6_3).filter(|it| it.is_installed()).unwrap_or(newest_runtime());
-        let mut running = until_stuck(stuck(runtime, "unfilled").set("queues", front_end));
+        let workload = stuck(runtime, "unfilled").set("queues", front_end);
+        let mut running = until_stuck(workload.set("hang_timeout", "500ms"));
         let finding = format!("Packet 2 of queue 1 was reserved by thread {}", running.pid());
+        assert_says(&wait_for_hang_report(&mut running).0, &[&finding, "never filled"]);
         let text = snapshot_with(&mut running, "never filled");
         assert_says(&text, &[&finding, "packet 3, waiting: beta"]);
         assert_says(&report_after_a_kill(running), &[&finding, "never filled"]);
@@ -142,6 +145,19 @@ fn a_slot_that_is_never_rung() {
         assert_says(&stderr, &["its doorbell was never rung", "packet 0, never rung: beta"]);
         running.finish().assert_success();
     }
+}
+
+#[test]
+fn by_default_a_missing_doorbell_is_made_good_and_told() {
+    let mut running = until_stuck(stuck(newest_runtime(), "unrung"));
+    let capture = path_in(&running.output(), "capture.htr");
+    running.wait_until("the note", || {
+        Capture::open(&capture).is_ok_and(|it| !it.catalog().notes.is_empty())
+    });
+    let run = running.finish().assert_success();
+    assert_says(&run.stderr, &["waited for a doorbell that never came"]);
+    let report = hsatrace(&[&"report", &run.output()]).assert_success().stdout;
+    assert!(report.contains("never came") && !report.contains("calls are missing"), "{report}");
 }
 
 #[test]

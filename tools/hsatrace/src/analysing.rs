@@ -1,46 +1,24 @@
 //! What the commands that analyse captures share.
 
+use crate::some_flags::{Choice, SomeFlags, kernel_names, reworded};
 use crate::{captures, report, say};
 use anyhow::{Result, bail};
-use clap::{ArgMatches, Args, FromArgMatches, ValueEnum};
+use clap::{Arg, Args, ValueEnum};
 use hsatrace_analysis::{Options, Report, analyse, view};
-use hsatrace_config::{Flags, Settings};
+use hsatrace_config::Settings;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// The settings that shape an analysis. Those not given are as the run had them.
-pub struct AnalysisSettings(Flags);
+pub type AnalysisSettings = SomeFlags<ForAnalysis>;
 
-impl AnalysisSettings {
-    pub fn load(&self) -> Result<Settings> {
-        Ok(Settings::load(&self.0)?)
-    }
-}
+pub struct ForAnalysis;
 
-impl Args for AnalysisSettings {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        let flags = [
-            ("kernel_names", "How to spell kernel names: full, short or mangled"),
-            ("communication_kernels", "Globs for the kernels that count as communication"),
-        ];
-        command.args(flags.map(|(key, help)| {
-            Flags::arg(key).help(format!("{help} [default: as the run had it]")).long_help(None)
-        }))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for AnalysisSettings {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Flags::from_arg_matches(matches).map(Self)
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        self.0.update_from_arg_matches(matches)
+impl Choice for ForAnalysis {
+    fn args() -> impl Iterator<Item = Arg> {
+        let help = "Globs for the kernels that count as communication [default: as the run had it]";
+        [kernel_names(), reworded("communication_kernels", help)].into_iter()
     }
 }
 
@@ -111,6 +89,10 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+pub fn print_text(text: &str) -> Result<()> {
+    print(|out| out.write_all(text.as_bytes()))
 }
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {

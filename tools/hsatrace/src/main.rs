@@ -9,8 +9,10 @@ mod launch;
 mod report;
 mod selecting;
 mod signals;
+mod some_flags;
 mod symbols;
 mod target;
+mod wave_code;
 mod waves;
 
 use clap::Parser;

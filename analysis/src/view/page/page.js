@@ -8,8 +8,8 @@
  * @typedef {{label: string, parts: number[], lanes: Record<string, Slice[]>}} Gpu
  * @typedef {{label: string, each: [number: number, duration: number][], outliers: number[]}} Steps
  * @typedef {{title: string, stakes: string, evidence: string, remedy: string}} Finding
- * @typedef {{heading: string[], hangs: ?string, findings: Finding[], gpus: Gpu[], names: string[], resolution: number,
- *   steps: Steps[], tables: Table[], footnote: string}} Data
+ * @typedef {{heading: string[], incidents: [title: string, text: ?string][], findings: Finding[], idleHint: ?string,
+ *   gpus: Gpu[], names: string[], resolution: number, steps: Steps[], tables: Table[], footnote: string}} Data
  */
 
 /** @type {Data} */
@@ -79,7 +79,8 @@ function findings() {
     const head = element('p', '', element('b', '', title), element('span', 'stakes', stakes));
     return element('li', '', head, element('p', 'faint', evidence), element('p', '', remedy));
   });
-  return section('Findings', items.length ? element('ol', '', ...items) : element('p', '', 'None.'));
+  const none = ['None.', data.idleHint ?? ''].join(' ').trim();
+  return section('Findings', items.length ? element('ol', '', ...items) : element('p', '', none));
 }
 
 /** @type {() => HTMLElement} */
@@ -254,7 +255,9 @@ function sortable({ title, columns, rows }) {
 const [title, ...facts] = data.heading;
 document.title = `${title} - hsatrace`;
 document.body.append(element('h1', '', title), ...facts.map((fact) => element('p', 'faint', fact)));
-if (data.hangs) document.body.append(section('Unfinished work', element('div', 'scroll', element('pre', '', data.hangs))));
+for (const [heading, text] of data.incidents) {
+  if (text) document.body.append(section(heading, element('div', 'scroll', element('pre', '', text))));
+}
 document.body.append(findings());
 if (data.gpus.length) document.body.append(split());
 if (data.names.length) document.body.append(timeline());

@@ -56,7 +56,7 @@ impl Diff {
             analysing::print_json(&diff)?;
         } else {
             let text = view::diff::render(&diff, self.rows, analysing::width());
-            analysing::print(|out| out.write_all(text.as_bytes()))?;
+            analysing::print_text(&text)?;
         }
 
         let mut errors = [&reports[0].errors[..], &reports[1].errors].concat();

@@ -3,10 +3,11 @@
 use crate::exporting::Exporting;
 use crate::report::Report;
 use crate::selecting::SelectionFlags;
+use crate::some_flags::{Choice, SomeFlags, kernel_names, reworded};
 use crate::{captures, show, signals};
 use anyhow::Result;
-use clap::{ArgMatches, Args, FromArgMatches};
-use hsatrace_config::{Flags, Settings};
+use clap::{Arg, Args};
+use hsatrace_config::Flags;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -23,14 +24,14 @@ pub struct Export {
     #[arg(long)]
     separate: bool,
     #[command(flatten)]
-    settings: ExportFlags,
+    settings: SomeFlags<ForExport>,
     #[command(flatten)]
     selection: SelectionFlags,
 }
 
 impl Export {
     pub fn run(self) -> Result<ExitCode> {
-        let settings = Settings::load(&self.settings.0)?;
+        let settings = self.settings.load()?;
         let selection = self.selection.selection()?;
         let mut report = Report::default();
         let captures = captures::select(&self.paths, &settings, &mut report)?;
@@ -45,33 +46,16 @@ impl Export {
 }
 
 /// The settings that still matter after a run.
-struct ExportFlags(Flags);
+struct ForExport;
 
-impl Args for ExportFlags {
-    fn augment_args(command: clap::Command) -> clap::Command {
+impl Choice for ForExport {
+    fn args() -> impl Iterator<Item = Arg> {
         let format = "What to write: csv, chrome, perfetto, rocpd, rpd, parquet, json, or none for \
                       the summary alone [default: csv chrome]";
-        let names =
-            "How to spell kernel names: full, short or mangled [default: as the run had it]";
-        let reworded = [("format", format), ("kernel_names", names)];
         let others = "kernel_rename agent_index group_by_queue split stats summaries summary_units \
                       summary_output_file truncate-kernels mangled-kernels summary \
                       summary-per-domain summary-groups";
-        let reworded = reworded.map(|(key, help)| Flags::arg(key).help(help).long_help(None));
-        command.args(reworded).args(others.split_whitespace().map(Flags::arg))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl FromArgMatches for ExportFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Flags::from_arg_matches(matches).map(Self)
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        self.0.update_from_arg_matches(matches)
+        let reworded = [reworded("format", format), kernel_names()];
+        reworded.into_iter().chain(others.split_whitespace().map(Flags::arg))
     }
 }

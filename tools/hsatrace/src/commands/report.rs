@@ -1,7 +1,7 @@
 //! `hsatrace report`.
 
 use crate::analysing::{self, Analysing, Selection};
-use crate::say;
+use crate::{say, wave_code};
 use anyhow::{Context, Result, ensure};
 use hsatrace_analysis::view;
 use std::path::PathBuf;
@@ -21,12 +21,20 @@ pub struct Report {
     /// The most rows of each table on the terminal
     #[arg(long, value_name = "N", default_value_t = 10)]
     rows: usize,
+    /// Print only the waves of a capture's fault, for `run`
+    #[arg(long, hide = true)]
+    wave_code: bool,
     #[command(flatten)]
     analysing: Analysing,
 }
 
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
+        if self.wave_code {
+            let text =
+                String::from_iter(self.paths.iter().filter_map(|it| wave_code::of_fault(it)));
+            return analysing::print_text(&text).map(|()| ExitCode::SUCCESS);
+        }
         // As when `--html` is taken for a switch, and PATH follows it.
         if let Some(path) = &self.html {
             let is_capture = path.extension().is_some_and(|ending| ending == "htr");
@@ -37,7 +45,9 @@ impl Report {
             );
         }
         let selection = Selection::of(&self.paths, &self.analysing.settings.load()?)?;
-        let report = self.analysing.report(selection, self.html.is_some())?;
+        let mut report = self.analysing.report(selection, self.html.is_some())?;
+        let shown = report.faults.iter_mut().take(view::text::INCIDENTS_SHOWN);
+        shown.filter_map(|fault| fault.waves.as_mut()).for_each(wave_code::add_to);
         if let Some(path) = &self.html {
             let cannot_write = || format!("cannot write {}", path.display());
             std::fs::write(path, view::html::render(&report)).with_context(cannot_write)?;
@@ -47,7 +57,7 @@ impl Report {
             analysing::print_json(&report)?;
         } else {
             let text = view::text::render(&report, self.rows, analysing::width());
-            analysing::print(|out| out.write_all(text.as_bytes()))?;
+            analysing::print_text(&text)?;
         }
         Ok(analysing::end_with(&report.errors))
     }

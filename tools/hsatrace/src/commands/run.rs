@@ -2,8 +2,8 @@
 
 use crate::exporting::Exporting;
 use crate::launch::{self, Ended, Launcher, Program, Roster};
-use crate::report::{self};
-use crate::{say, show, signals};
+use crate::report;
+use crate::{say, show, signals, wave_code};
 use anyhow::Result;
 use hsatrace_config::job::{Lookout, Sighting};
 use hsatrace_config::{Flags, Settings};
@@ -65,7 +65,7 @@ fn conclude(
     let (captures, mut own) = launcher.collect();
     Exporting { may_defer: true, ..Exporting::new(settings, stop) }.export(&captures, &mut own);
 
-    captures.iter().find_map(|capture| crate::waves::fault_site(capture)).inspect(|it| show(it));
+    captures.iter().find_map(|capture| wave_code::from_a_child(capture)).inspect(|it| show(it));
 
     let Ended { status, was_asked_to_end } = ended;
     let has_failed = !status.success() && !was_asked_to_end;
@@ -81,6 +81,7 @@ fn conclude(
         Some(report) if report.is_empty() => say(report::why_no_capture(settings, launcher, seen)),
         Some(mut report) => {
             report.explain_missing_kernels(settings);
+            report.run_folder = Some(launcher.folder.clone());
             show(&report.render());
         }
         // The job may now be killed before it can show its summary.

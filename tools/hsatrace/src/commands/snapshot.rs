@@ -1,7 +1,7 @@
 //! `hsatrace snapshot`.
 
 use super::ctl::{ask, explain, name_of};
-use crate::{analysing, say, signals, target};
+use crate::{analysing, say, signals, target, wave_code};
 use anyhow::Result;
 use hsatrace_capture::control::{self, Command, Reply};
 use hsatrace_incident::{Report, across_ranks, job_text};
@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+/// The other processes of a large job most likely stand in the same places.
+const WITH_CODE: usize = 4;
 const POLL: Duration = Duration::from_millis(10);
 
 #[derive(clap::Args)]
@@ -42,7 +44,11 @@ impl Snapshot {
                 Err(error) => Err(explain(&error, capture, self.timeout)),
             };
             match fetched {
-                Ok((report, path)) => {
+                Ok((mut report, path)) => {
+                    if let Some(waves) = report.waves.as_mut().filter(|_| reports.len() < WITH_CODE)
+                    {
+                        wave_code::add_to(waves);
+                    }
                     let path = printable(&path.to_string_lossy());
                     text += &format!("{}  The whole report is in {path}\n", report.text());
                     reports.push(report);
@@ -51,7 +57,7 @@ impl Snapshot {
             }
         }
         text += &job_text(&across_ranks(&reports));
-        analysing::print(|out| out.write_all(text.as_bytes()))?;
+        analysing::print_text(&text)?;
         problems.iter().for_each(say);
         Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

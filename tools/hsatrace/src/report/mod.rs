@@ -35,6 +35,9 @@ pub struct Report {
     pub formats: Vec<String>,
     /// A launcher under this one has shown its own summary.
     pub has_inner_launcher: bool,
+    /// Where `hsatrace report` finds this run.
+    #[serde(skip)]
+    pub run_folder: Option<PathBuf>,
 }
 
 impl Report {
@@ -104,6 +107,10 @@ impl Report {
                     format!("timelines: {first} and {more} more (open them in ui.perfetto.dev)")
                 }
             });
+        }
+        if let Some(folder) = self.run_folder.as_deref().filter(|_| self.counts.kernels > 0) {
+            let folder = summary::quoted(&shown(folder).to_string_lossy());
+            lines.push(format!("where the time went: hsatrace report {folder}"));
         }
         lines.extend(self.errors.iter().cloned());
         if !self.unexported.is_empty() {

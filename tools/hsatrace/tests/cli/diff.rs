@@ -68,3 +68,12 @@ fn one_call_on_the_host_must_change_by_more_than_a_hiccup() {
     };
     assert_eq!([verdict(2000 * US), verdict(20_000 * US)], ["same", "slower"]);
 }
+
+#[test]
+fn a_change_that_only_the_median_shows_is_given_as_medians() {
+    let sandbox = runs(|after| (after.slow_step, after.kernel_ns[0]) = (Some(17), 500 * US));
+    assert_eq!(json(&sandbox, "diff")["steps"][0]["by_median"], true);
+    let text = sandbox.hsatrace("diff").expect(0, "").stdout;
+    let row = text.lines().find(|line| line.ends_with("step #")).unwrap();
+    assert!(row.starts_with("slower") && row.contains(" median "), "{text}");
+}

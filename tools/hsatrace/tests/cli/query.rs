@@ -18,15 +18,17 @@ fn every_table_can_be_read_and_joined() {
         let found = json(&sandbox, &format!("query 'SELECT count(*) AS n FROM {table};'"));
         assert_eq!(found, json!([{"n": rows}]), "{table}");
     }
-    let sql = "SELECT k.name, c.name, m.name, sum(k.duration_ns) AS ns, k.grid_x, k.vgprs, k.status, k.graph
-        FROM kernels k JOIN calls c USING (pid, correlation)
+    let sql = "SELECT k.name, c.name, m.name, sum(k.duration_ns) AS ns, k.grid_x, k.vgprs, k.status, k.graph, k.class
+        FROM kernels k JOIN calls c USING (host, pid, correlation)
         JOIN markers m ON m.pid = k.pid AND m.correlation = k.marker
         WHERE k.rank = 1 AND m.name = 'step 7' GROUP BY 1 ORDER BY ns DESC LIMIT 1";
     let expected = json!([{
         "name": "gemm", "name:2": "hipLaunchKernel", "name:3": "step 7",
-        "ns": 1600 * US, "grid_x": 1024, "vgprs": 32, "status": "TIMED", "graph": null,
+        "ns": 1600 * US, "grid_x": 1024, "vgprs": 32, "status": "TIMED", "graph": null, "class": "compute",
     }]);
     assert_eq!(json(&sandbox, &format!("query hsatrace-out \"{sql}\"")), expected);
+    let classes = "query --communication-kernels gemm \"SELECT DISTINCT name FROM kernels WHERE class = 'communication'\"";
+    assert_eq!(json(&sandbox, classes), json!([{"name": "gemm"}]));
     let copy = json(
         &sandbox,
         "query 'SELECT direction, bytes, source_gpu, destination_gpu FROM copies LIMIT 1'",
@@ -55,6 +57,7 @@ fn a_bad_query_is_refused_with_its_cause() {
     let sandbox = job();
     for (sql, cause) in [
         ("SELECT * FROM kernel", "the tables are kernels"),
+        ("SELECT median2(1)", "at offset 7\n"),
         ("SELEKT 1", "syntax error"),
         ("DELETE FROM calls", "can only read"),
         ("VACUUM INTO 'copy.db'", "can only read"),

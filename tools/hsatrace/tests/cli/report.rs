@@ -164,6 +164,43 @@ fn a_wait_is_needless_only_if_nothing_needs_it_and_nothing_is_missing() {
 }
 
 #[test]
+fn a_kernel_that_rccl_launches_is_communication_in_every_table() {
+    let sandbox = Sandbox::new();
+    let mut builder = builder(&sandbox.path("a_capture.htr"), "run", &["shared.kd"]);
+    kernel(&mut builder, 1, 1, 0, timed(0, 1000));
+    let context = Context { task: Task::Collective(Collective::default()), ..Context::default() };
+    let in_rccl = Dispatch { context, ..dispatch(2, 1, origin(2, 0), timed(1000, 9_001_000)) };
+    builder.add(Event::Dispatch(&in_rccl));
+    builder.finish().unwrap();
+
+    let report = json(&sandbox, "report .");
+    for (row, class, ns) in [(0, "communication", 9_000_000), (1, "compute", 1000)] {
+        let row = &report["kernels"][row];
+        assert_eq!(json!([row["class"], row["total_ns"]]), json!([class, ns]));
+        assert_eq!(report["gpus"][0][format!("{class}_ns")], ns);
+    }
+    assert_eq!(report["findings"], json!([]), "RCCL's scratch memory is not the user's to fix");
+    let diff = json(&sandbox, "diff . .");
+    let names = diff["kernels"].as_array().unwrap().iter().map(|row| &row["name"]);
+    assert_eq!(Vec::from_iter(names), ["[communication] shared", "shared"]);
+}
+
+#[test]
+fn an_idle_gpu_without_a_finding_gets_its_largest_cause() {
+    let sandbox = Sandbox::new();
+    let mut builder = builder(&sandbox.path("a_capture.htr"), "run", &["short.kd"]);
+    kernel(&mut builder, 1, 1, 0, timed(0, US));
+    builder.add(Event::Call(&call(hip("hipModuleLoad"), 2, span(US, 800 * US), &[])));
+    kernel(&mut builder, 2, 1, 901 * US, timed(1001 * US, 1002 * US));
+    builder.finish().unwrap();
+    let text = sandbox.hsatrace("report .").expect(0, "").stdout;
+    let hint = "None.\nBut GPU 0 was idle for 1.00 ms; for 900.00 us of that the host was late, \
+                most of all in hipModuleLoad.\n";
+    assert!(text.contains(hint), "{text}");
+    assert_eq!(json(&sandbox, "report .")["calls"][0]["failed"], Value::Null, "HIP does not say");
+}
+
+#[test]
 fn a_cut_capture_is_reported_as_far_as_it_goes() {
     let sandbox = sandbox_with(Training::default());
     let cut = "truncate -s -9 hsatrace-out/first/0_capture.htr; \"$HSATRACE\" report";

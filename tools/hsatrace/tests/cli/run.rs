@@ -15,6 +15,7 @@ fn it_exports_and_ends_with_the_top_kernels() {
 hsatrace: 3 kernels, 0 copies, 3 calls; 0 filtered, 0 unfinished, 0 unseen, 0 lost
 hsatrace: files: out
 hsatrace: timeline: out/app_trace.json (open it in ui.perfetto.dev)
+hsatrace: where the time went: hsatrace report out
 ";
     assert_eq!((run.code, &*run.stdout, &*run.stderr), (Some(7), "", summary));
     assert_eq!(column(&sandbox.path("out/app_kernel_trace.csv"), "Dispatch_Id"), ["1", "2", "3"]);

@@ -1,86 +1,21 @@
-//! The analysis of one capture.
+//! Adds what was read of each capture to a report.
 
 use crate::coverage::Coverage;
 use crate::findings::Facts;
-use crate::host::{self, Host, OTHER_RANGES};
+use crate::host::OTHER_RANGES;
 use crate::idle::Explainer;
 use crate::model::{Class, Finding, Gpu, Report};
 use crate::names::Names;
 use crate::ranks::{Collective, Participant};
+use crate::scope::{Scope, damage};
 use crate::totals::{Absorb, Totals};
 use crate::work::{self, Devices};
-use crate::{Error, Options, steps};
+use crate::{Error, steps};
 use hsatrace_capture::Capture;
-use hsatrace_capture::catalog::{AgentId, Catalog, NameId};
-use hsatrace_capture::event::Counts;
-use hsatrace_config::Settings;
-use hsatrace_output::{names::with_deep_stack, summary};
+use hsatrace_capture::catalog::{AgentId, NameId};
+use hsatrace_output::summary;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::{io, panic, thread};
-
-/// What to read, and how.
-pub struct Scope<'a> {
-    pub capture: &'a Capture,
-    pub options: &'a Options,
-    /// Those of the run.
-    pub recorded: Settings,
-    pub settings: Settings,
-    /// What came earlier is left out.
-    pub from_ns: u64,
-    /// How long after the job's first process this one began.
-    pub delay_ns: u64,
-    /// How much of its work to keep for drawing.
-    pub slices: usize,
-}
-
-impl<'a> Scope<'a> {
-    pub fn new(capture: &'a Capture, given: &Settings, options: &'a Options) -> Self {
-        let recorded = Settings::from_stored(&capture.catalog().process.settings).0;
-        let settings = settings_for(capture.catalog(), given);
-        Self { capture, options, recorded, settings, from_ns: 0, delay_ns: 0, slices: 0 }
-    }
-
-    /// A moment of the process, on the report's time axis.
-    pub fn place(&self, ns: u64) -> u64 {
-        ns.saturating_add(self.delay_ns).saturating_sub(self.capture.catalog().process.start_ns)
-    }
-
-    /// Calls and work lie in separate blocks, so two threads share the reading.
-    fn read(&self) -> io::Result<(Host, Devices)> {
-        let (host, devices) =
-            side_by_side(|| host::read(self), || with_deep_stack(|| work::read(self)))?;
-        Ok((host?, devices))
-    }
-}
-
-/// Runs `other` on a thread of its own.
-pub fn side_by_side<A: Send, B>(
-    other: impl FnOnce() -> A + Send,
-    here: impl FnOnce() -> io::Result<B>,
-) -> io::Result<(A, B)> {
-    thread::scope(|threads| {
-        let (other, here) = (thread::Builder::new().spawn_scoped(threads, other)?, here());
-        Ok((other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), here?))
-    })
-}
-
-/// Those of the run, but for what the user has now given.
-pub fn settings_for(catalog: &Catalog, given: &Settings) -> Settings {
-    let mut settings = Settings::from_stored(&catalog.process.settings).0;
-    if !given.is_default("kernel_names") {
-        settings.kernel_names = given.kernel_names;
-    }
-    if !given.is_default("communication_kernels") {
-        settings.communication_kernels.clone_from(&given.communication_kernels);
-    }
-    settings
-}
-
-/// Each with the capture's path.
-pub fn damage(capture: &Capture, counts: &Counts) -> impl Iterator<Item = String> {
-    summary::damage(capture, counts).map(|it| format!("{}: {it}", capture.path().display()))
-}
 
 /// A report while its processes are being added.
 #[derive(Default)]
@@ -155,12 +90,15 @@ impl Draft {
                 "{count} kernels and copies came too far out of order to count as busy time"
             ));
         }
+        if devices.untimed.failed.keys().any(|&error| error > 0) {
+            self.note("copies that the runtime refused count as unfinished; HIP makes such a copy again in another way".into());
+        }
         self.lacks_work |= !coverage.has_all_work;
         let caveat = if !coverage.has_all_work {
             "work is missing from the trace, so idle time is an upper bound and has no known cause"
         } else if devices.untimed.since_ns.is_some() {
             "some work has no times, so it may have run in what counts as idle time"
-        } else if !coverage.has_all_pauses {
+        } else if !coverage.has_all_pauses || !coverage.has_reasons_for_waits {
             "calls are missing from the trace, so some findings were not looked for"
         } else {
             return;
@@ -202,22 +140,14 @@ impl Draft {
 
     fn add_collectives(&mut self, scope: &Scope, devices: &Devices, gpu: &work::Gpu) {
         let mut ranges = BTreeMap::<NameId, Arc<str>>::new();
+        let kind_of =
+            |id| String::from_iter(steps::without_numbers(scope.capture.catalog().name(id)));
         let collective = |(work, before): &work::Collective| Collective {
             kernel: devices.names.text(work.name).clone(),
             duration_ns: work.span.duration_ns(),
             place: match work.range {
                 NameId(0) => before.map(|name| devices.names.text(name).clone()),
-                id => Some(
-                    ranges
-                        .entry(id)
-                        .or_insert_with(|| {
-                            String::from_iter(steps::without_numbers(
-                                scope.capture.catalog().name(id),
-                            ))
-                            .into()
-                        })
-                        .clone(),
-                ),
+                id => Some(ranges.entry(id).or_insert_with(|| kind_of(id).into()).clone()),
             },
         };
         if gpu.all_collectives > 0 {
