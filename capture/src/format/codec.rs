@@ -16,6 +16,8 @@ use rustc_hash::FxHashMap;
 
 /// Varints are written and read eight bytes at a time, so buffers end with this much slack.
 const SLACK: usize = 9;
+const RECENT_HEADS: usize = 32;
+const WINDOW_BYTES: usize = 256 + SLACK;
 
 #[derive(Clone, Copy, Default)]
 struct Running {
@@ -88,16 +90,53 @@ impl Model {
     }
 }
 
-#[inline(always)]
-fn put_varint(bytes: &mut [u8], at: usize, value: u64) -> usize {
-    if value >> 56 != 0 {
-        bytes[at] = 0;
-        bytes[at + 1..at + 9].copy_from_slice(&value.to_le_bytes());
-        return at + 9;
+/// Room for a record's head and one group. An index of one byte needs no check against it.
+struct Window<'a> {
+    bytes: &'a mut [u8; WINDOW_BYTES],
+    at: u8,
+}
+
+impl Window<'_> {
+    #[inline(always)]
+    fn put_bytes(&mut self, word: u64, count: u8) {
+        self.bytes[self.at.into()..][..8].copy_from_slice(&word.to_le_bytes());
+        self.at += count;
     }
-    let extra = (value | 1).ilog2() / 7;
-    bytes[at..at + 8].copy_from_slice(&((value << 1 | 1) << extra).to_le_bytes());
-    at + extra as usize + 1
+
+    #[inline(always)]
+    fn put_varint(&mut self, value: u64) {
+        let extra = match value {
+            ..0x4000 => u8::from(value >= 0x80),
+            0x4000..0x100_0000_0000_0000 => (value.ilog2() / 7) as u8,
+            _ => {
+                self.put_bytes(0, 1);
+                return self.put_bytes(value, 8);
+            }
+        };
+        self.put_bytes((value << 1 | 1) << extra, extra + 1);
+    }
+
+    /// Returns the bit for the group's mask.
+    #[inline(always)]
+    fn put_difference(&mut self, word: u64, predicted: u64) -> u8 {
+        let difference = word.wrapping_sub(predicted) as i64;
+        if difference != 0 {
+            self.put_varint((difference << 1 ^ difference >> 63) as u64);
+        }
+        u8::from(difference != 0)
+    }
+
+    /// For words that are predicted to be as they were `before`. Returns their bits of the mask.
+    #[inline(always)]
+    fn put_changes(&mut self, words: &[u64], before: &mut [u64]) -> u8 {
+        let mut mask = 0;
+        for (bit, (&word, before)) in words.iter().zip(before).enumerate() {
+            if word != *before {
+                mask |= self.put_difference(word, std::mem::replace(before, word)) << bit;
+            }
+        }
+        mask
+    }
 }
 
 /// Past the end of `bytes` it reads zeros, and the caller notices by `at`.
@@ -115,69 +154,95 @@ fn take_varint(bytes: &[u8], at: &mut usize) -> u64 {
     (first << (64 - 8 * length)) >> (64 - 7 * length)
 }
 
+#[inline(always)]
+fn window_at(bytes: &mut Vec<u8>, start: usize) -> Window<'_> {
+    if bytes.len() < start + WINDOW_BYTES {
+        bytes.resize((start + WINDOW_BYTES).next_power_of_two(), 0);
+    }
+    Window { bytes: bytes[start..].first_chunk_mut().expect("it was just grown"), at: 0 }
+}
+
 #[derive(Default)]
 pub struct Encoder {
     model: Model,
-    dictionary: FxHashMap<u64, usize>,
-    latest: (u64, usize),
+    dictionary: FxHashMap<u64, (u64, usize)>,
+    /// Entries of the dictionary, found without hashing.
+    recent: [(u64, (u64, usize)); RECENT_HEADS],
     bytes: Vec<u8>,
     length: usize,
 }
 
 impl Encoder {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, kind: Kind, head: Head, words: &[u64]) {
-        // The same code, unrolled for the commonest records.
-        match (kind, words.len()) {
-            (Kind::Dispatch, 8) => self.encode(Kind::Dispatch, head, &words[..8]),
-            (Kind::Completion, 3) => self.encode(Kind::Completion, head, &words[..3]),
-            _ => self.encode(kind, head, words),
+        match kind.running_words() {
+            5 => self.encode::<5>(kind, head, words),
+            4 => self.encode::<4>(kind, head, words),
+            2 => self.encode::<2>(kind, head, words),
+            _ => self.encode::<0>(kind, head, words),
         }
     }
 
+    /// The record has `N` running words.
     #[inline(always)]
-    fn encode(&mut self, kind: Kind, head: Head, words: &[u64]) {
-        let most = self.length + 2 * SLACK + 10 * words.len() + SLACK;
-        if self.bytes.len() < most {
-            self.bytes.resize(most.next_power_of_two(), 0);
+    fn encode<const N: usize>(&mut self, kind: Kind, head: Head, words: &[u64]) {
+        let (number, place) = self.look_up(kind, head);
+        let before = &mut self.model.words[place..][..words.len()];
+        let running = &mut self.model.running[kind.code() as usize];
+        let mut window = window_at(&mut self.bytes, self.length);
+        window.put_varint(number);
+        if number == 0 {
+            window.put_bytes(head.0, 8);
         }
-        let bytes = &mut self.bytes[..];
-        let known = if self.latest.0 == head.0 {
-            Some(self.latest.1)
-        } else {
-            self.dictionary.get(&head.0).copied()
-        };
-        let mut at = put_varint(bytes, self.length, known.map_or(0, |entry| entry as u64 + 1));
-        let entry = known.unwrap_or_else(|| {
-            bytes[at..at + 8].copy_from_slice(&head.0.to_le_bytes());
-            at += 8;
-            let entry = self.model.add(head, kind);
-            self.dictionary.insert(head.0, entry);
-            entry
+        let (mask_at, mut mask) = (usize::from(window.at), 0);
+        window.at += 1;
+        for (bit, &word) in words[..N].iter().enumerate() {
+            mask |= window.put_difference(word, running.predicted[bit]) << bit;
+        }
+        running.learn::<N>(words);
+        // In calls and completions this is the time taken. The words after it seldom change.
+        let varying = words.len().min(N + usize::from(N == 2));
+        mask |= window.put_changes(&words[N..varying], &mut before[N..varying]) << N;
+        window.bytes[mask_at] = mask;
+        let pairs = words[varying..].iter().zip(&before[varying..]);
+        if pairs.fold(0, |changed, (word, before)| changed | word ^ before) == 0
+            && words.len() <= 8 * 9
+        {
+            window.put_bytes(0, (words.len().saturating_sub(1) / 8) as u8);
+            self.length += usize::from(window.at);
+            return;
+        }
+        let end = words.len().min(8);
+        window.bytes[mask_at] |=
+            window.put_changes(&words[varying..end], &mut before[varying..end]) << varying;
+        self.length += usize::from(window.at);
+        for (words, before) in words[end..].chunks(8).zip(before[end..].chunks_mut(8)) {
+            let mut window = Window { at: 1, ..window_at(&mut self.bytes, self.length) };
+            window.bytes[0] = window.put_changes(words, before);
+            self.length += usize::from(window.at);
+        }
+    }
+
+    /// The head's number, which is 0 if it is new, and the place of its latest words.
+    #[inline(always)]
+    fn look_up(&mut self, kind: Kind, head: Head) -> (u64, usize) {
+        // Kernel ids count up, and so do the functions in the tag.
+        let slot = (head.id() as usize + usize::from(head.tag()) + kind as usize) % RECENT_HEADS;
+        match self.recent[slot] {
+            (known, found) if known == head.0 => found,
+            _ => self.look_up_slowly(kind, head, slot),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up_slowly(&mut self, kind: Kind, head: Head, slot: usize) -> (u64, usize) {
+        let (next, place) = (self.model.entries.len() as u64 + 1, self.model.words.len());
+        let found = *self.dictionary.entry(head.0).or_insert_with(|| {
+            self.model.add(head, kind);
+            (next, place)
         });
-        self.latest = (head.0, entry);
-        self.model.step(
-            entry,
-            kind,
-            words.len(),
-            #[inline(always)]
-            |predicted| {
-                for (predicted, words) in predicted.chunks_mut(8).zip(words.chunks(8)) {
-                    let (mask_at, mut mask) = (at, 0);
-                    at += 1;
-                    for (bit, (predicted, &word)) in predicted.iter_mut().zip(words).enumerate() {
-                        let difference = word.wrapping_sub(*predicted) as i64;
-                        if difference != 0 {
-                            mask |= 1 << bit;
-                            at = put_varint(bytes, at, (difference << 1 ^ difference >> 63) as u64);
-                            *predicted = word;
-                        }
-                    }
-                    bytes[mask_at] = mask;
-                }
-            },
-        );
-        self.length = at;
+        self.recent[slot] = (head.0, found);
+        if found.0 == next { (0, place) } else { found }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -187,7 +252,7 @@ impl Encoder {
     pub fn clear(&mut self) {
         self.model.clear();
         self.dictionary.clear();
-        self.latest = (0, 0);
+        self.recent = Default::default();
         self.length = 0;
     }
 }
@@ -255,8 +320,13 @@ mod tests {
 
     fn record() -> impl Strategy<Value = Record> {
         let word = (any::<u64>(), 0..64u32).prop_map(|(bits, shift)| bits >> shift);
-        (1..8u16, 0..3u32, prop::collection::vec(word, 5..20)).prop_map(|(kind, id, words)| {
-            (Head::new(Kind::from_code(kind).unwrap(), words.len() + 1, 0, id), words)
+        // Most words of a real record are as they were in the last one.
+        let changes = prop::collection::vec((0..80usize, word), 0..12);
+        let length = prop::sample::select(&[5, 8, 9, 17, 72, 73]);
+        (1..8u16, 0..2u32, length, changes).prop_map(|(kind, id, length, changes)| {
+            let mut words = vec![0; length];
+            changes.into_iter().for_each(|(at, word)| words[at % length] = word);
+            (Head::new(Kind::from_code(kind).unwrap(), length + 1, 0, id), words)
         })
     }
 
@@ -271,7 +341,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_prefix_gives_exactly_its_whole_records(records in prop::collection::vec(record(), 1..12)) {
+        fn any_prefix_gives_exactly_its_whole_records(records in prop::collection::vec(record(), 1..24)) {
             let mut encoder = Encoder::default();
             let mut ends = Vec::new();
             for (head, words) in &records {

@@ -47,7 +47,8 @@ macro_rules! stored_as {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    Dispatch,
+    /// The values follow the stored codes, so that reading one takes no table.
+    Dispatch = 1,
     Barrier,
     Copy,
     Completion,
@@ -123,7 +124,7 @@ impl Head {
 }
 
 /// Splits `words` into records, as far as they are whole.
-pub(crate) fn split(mut words: &[u64]) -> impl Iterator<Item = (Kind, Head, &[u64])> {
+pub(crate) fn split(mut words: &[u64]) -> impl Iterator<Item = (Kind, Head, &[u64])> + Clone {
     std::iter::from_fn(move || {
         let head = Head(*words.first()?);
         let kind = head.kind()?;

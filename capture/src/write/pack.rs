@@ -6,7 +6,7 @@ use crate::catalog::Ending;
 use crate::format::block::{Content, Header, TARGET_PAYLOAD_BYTES};
 use crate::format::codec::Encoder;
 use crate::format::definition::{Definition, Omitted};
-use crate::record::{self, Kind};
+use crate::record::{self, Head, Kind};
 
 #[derive(Default)]
 pub struct Packer {
@@ -37,32 +37,40 @@ impl Packer {
 
     pub fn add(&mut self, class: Class, words: &[u64]) {
         self.header.content = content_of(class);
-        let mut records = record::split(words).peekable();
+        let mut records = record::split(words);
         while let Some((kind, head, words)) = records.next() {
-            match kind {
-                Kind::Text => {
+            match (kind, words.len()) {
+                // The same code, made for the commonest records.
+                (Kind::Dispatch, 8) => self.add_record(Kind::Dispatch, head, &words[..8]),
+                (Kind::Dispatch, 9) => self.add_record(Kind::Dispatch, head, &words[..9]),
+                (Kind::Completion, 3) => self.add_record(Kind::Completion, head, &words[..3]),
+                (Kind::Call, _) => self.add_record(Kind::Call, head, words),
+                (Kind::Text, _) => {
                     self.lines.extend(
                         words.iter().flat_map(|word| word.to_le_bytes()).take(head.id() as usize),
                     );
                     self.lines.push(b'\n');
-                    continue;
                 }
                 // Its end is the next record, and says all that this one does.
-                Kind::Entered | Kind::Marker
-                    if records.peek().is_some_and(|next| {
+                (Kind::Entered | Kind::Marker, _)
+                    if records.clone().next().is_some_and(|next| {
                         matches!(next.0, Kind::Call | Kind::Marker) && next.2[1] == words[1]
-                    }) =>
-                {
-                    continue;
-                }
-                Kind::Dispatch | Kind::Copy => self.header.work += 1,
-                Kind::Call => self.header.calls += 1,
-                Kind::Barrier | Kind::Memory | Kind::Marker => self.header.others += 1,
-                Kind::Completion | Kind::Entered => {}
+                    }) => {}
+                _ => self.add_record(kind, head, words),
             }
-            self.totals.add(kind, head, words);
-            self.encoder.push(kind, head, words);
         }
+    }
+
+    #[inline(always)]
+    fn add_record(&mut self, kind: Kind, head: Head, words: &[u64]) {
+        match kind {
+            Kind::Dispatch | Kind::Copy => self.header.work += 1,
+            Kind::Call => self.header.calls += 1,
+            Kind::Barrier | Kind::Memory | Kind::Marker => self.header.others += 1,
+            Kind::Completion | Kind::Entered | Kind::Text => {}
+        }
+        self.totals.add(kind, head, words);
+        self.encoder.push(kind, head, words);
     }
 
     /// Appends the block in hand to `out`, and starts a new one.

@@ -41,7 +41,7 @@ pub enum Bracket {
 }
 
 impl Bracket {
-    #[inline]
+    #[inline(always)]
     pub fn of(kind: Kind, head: Head, words: &[u64]) -> Option<Self> {
         let copy_kind = || CopyKind::from_code(head.tag() & 15);
         Some(match (kind, words) {

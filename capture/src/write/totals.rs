@@ -11,6 +11,8 @@ pub struct Totals {
     counts: Counts,
     /// By lane and sequence, the completions to come that stand for other than one piece of work.
     weights: FxHashMap<(u32, u64), u64>,
+    /// How many of those there are for each remainder of the sequence, which spares most lookups.
+    weighted: [u32; 32],
 }
 
 impl Totals {
@@ -50,12 +52,18 @@ impl Totals {
     }
 
     fn weight(&mut self, thread_and_lane: u64, sequence: u64) -> &mut u64 {
-        self.weights.entry(((thread_and_lane >> 32) as u32, sequence)).or_default()
+        self.weights.entry(((thread_and_lane >> 32) as u32, sequence)).or_insert_with(|| {
+            self.weighted[sequence as usize % self.weighted.len()] += 1;
+            0
+        })
     }
 
     #[inline(always)]
     fn take_weight(&mut self, lane: u32, sequence: u64) -> Option<u64> {
-        (!self.weights.is_empty()).then(|| self.weights.remove(&(lane, sequence)))?
+        let weighted = &mut self.weighted[sequence as usize % self.weighted.len()];
+        (*weighted != 0)
+            .then(|| self.weights.remove(&(lane, sequence)))?
+            .inspect(|_| *weighted -= 1)
     }
 
     #[inline(always)]
