@@ -39,6 +39,16 @@ impl Pending {
     }
 }
 
+#[inline(always)]
+fn finished(pooled: Signal, is_copy: bool) -> Option<Finished> {
+    let value = pooled.value();
+    if value > 0 {
+        return None;
+    }
+    let sdma = is_copy.then(|| pooled.sdma_stamps()).filter(|stamps| stamps.end != 0);
+    Some(Finished { stamps: sdma.unwrap_or_else(|| pooled.packet_stamps()), error: value })
+}
+
 impl Harvest {
     pub fn new(collector: &'static Collector) -> Self {
         Self {
@@ -110,24 +120,24 @@ impl Harvest {
                 break;
             }
             seen += 1;
-            let Some(finished) = self.finished(&pending) else {
+            let has_ended = match pending.pooled {
+                Some(signal) => self.end(pending, finished(signal, pending.is_copy)),
+                None => {
+                    self.end(pending, self.collector.watches.peek(pending.original, pending.ticket))
+                }
+            };
+            if !has_ended {
                 self.in_flight[unfinished] = pending;
                 unfinished += 1;
                 misses += 1;
                 continue;
-            };
+            }
             misses = 0;
             // The engine wrote these last, so each would be a wait of its own.
             if let Some(ahead) = self.in_flight.get(seen + PREFETCH).and_then(|next| next.pooled) {
                 prepare_to_write(ahead.handle() as *const u8);
             }
-            if pending.is_recorded {
-                self.record(&pending, finished);
-            }
-            if pending.original == 0 {
-                self.recycle(&pending);
-            } else {
-                self.ended.push((pending, finished));
+            if pending.original != 0 {
                 overtaker = (unfinished != 0).then_some(pending.sequence);
             }
         }
@@ -136,20 +146,21 @@ impl Harvest {
         overtaker
     }
 
-    #[inline]
-    fn finished(&self, pending: &Pending) -> Option<Finished> {
-        let Some(signal) = pending.pooled else {
-            return self.collector.watches.peek(pending.original, pending.ticket);
-        };
-        let value = signal.value();
-        if value > 0 {
-            return None;
+    /// Returns whether it has ended. A copy for each source of `finished` keeps that in registers.
+    #[inline(always)]
+    fn end(&mut self, pending: Pending, finished: Option<Finished>) -> bool {
+        let Some(finished) = finished else { return false };
+        if pending.is_recorded {
+            self.record(&pending, finished);
         }
-        let sdma = pending.is_copy.then(|| signal.sdma_stamps()).filter(|stamps| stamps.end != 0);
-        Some(Finished { stamps: sdma.unwrap_or_else(|| signal.packet_stamps()), error: value })
+        match pending.original {
+            0 => self.recycle(&pending),
+            _ => self.ended.push((pending, finished)),
+        }
+        true
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, pending: &Pending, finished: Finished) {
         let Stamps { start, end } = finished.stamps;
         let completion = match self.identity.clock {

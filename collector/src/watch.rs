@@ -130,6 +130,8 @@ impl Entry {
 struct Shard {
     /// Lets hooks pass over signals that are not watched without a lock.
     watched: AtomicUsize,
+    /// How many operations are waiting to be forwarded.
+    swapped: AtomicUsize,
     entries: QuickLock<Entries>,
 }
 
@@ -215,6 +217,7 @@ impl Watches {
                 }
                 Some((_, count)) => (Swapped::InSeveralLanes, count + 1),
             });
+            self.shard(signal.handle()).swapped.fetch_add(1, Release);
             Decision::Swap(entry.ticket)
         })
     }
@@ -248,6 +251,7 @@ impl Watches {
         finished: Option<Finished>,
         copy: Option<ForwardedCopy>,
     ) {
+        self.shard(handle).swapped.fetch_sub(1, Release);
         self.update(handle, |entries| {
             let Some(entry) =
                 entries.by_handle.get_mut(&handle).filter(|entry| entry.ticket == ticket)
@@ -283,8 +287,10 @@ impl Watches {
     }
 
     pub fn is_swapped(&self, handle: u64) -> bool {
-        let entries = self.shard(handle).entries.lock();
-        entries.by_handle.get(&handle).is_some_and(|entry| entry.swapped.is_some())
+        // Just after a doorbell, the lock would wait for all its stores.
+        let shard = self.shard(handle);
+        shard.swapped.load(Acquire) != 0
+            && shard.entries.lock().by_handle.get(&handle).is_some_and(|it| it.swapped.is_some())
     }
 
     pub fn forwarded_copy(&self, handle: u64) -> Option<ForwardedCopy> {

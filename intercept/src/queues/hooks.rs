@@ -9,6 +9,7 @@ use crate::faults::wrap_queue_callback;
 use crate::hook::{Hooks, forward, hooks, is_success};
 use crate::thread;
 use crate::tracer::{Tracer, tracer};
+use hsatrace_capture::prepare_to_write;
 use hsatrace_hsa::api::id::HSA_AMD_QUEUE_INTERCEPT_CREATE;
 use hsatrace_hsa::queue::{QueueHandle, TYPE_COOPERATIVE, fence_stores};
 
@@ -179,6 +180,8 @@ unsafe extern "C-unwind" fn add_to_index<const ID: u16>(address: u64, count: u64
     // hits the cache takes three times as long to wait for those as a fence does. Coming first, the
     // fence also lets them drain during our lookups.
     fence_stores();
+    // The GPU has read the write index in this line. Our read and later write then cost one transfer.
+    prepare_to_write(address as *const u8);
     // SAFETY: the program vouches for its arguments.
     unsafe {
         let Some((queue, tracer)) = find(address) else { return forward(ID, [address, count]) };
