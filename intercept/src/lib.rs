@@ -27,6 +27,7 @@ mod sightings;
 mod signals;
 mod stack;
 mod thread;
+mod thread_word;
 mod topology;
 mod tracer;
 mod writer;

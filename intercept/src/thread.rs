@@ -10,6 +10,7 @@ use crate::faults::AwaitedSignal;
 use crate::hip::StreamCache;
 use crate::markers::Ranges;
 use crate::rccl::Group;
+use crate::thread_word;
 use crate::tracer::tracer;
 use hsatrace_capture::clock::{HostTicks, boot_ns};
 use hsatrace_capture::record::Submitter;
@@ -25,10 +26,6 @@ use std::sync::atomic::Ordering::Relaxed;
 /// Threads take correlation ids in blocks, so that they share no cache line for each call.
 const CORRELATION_BLOCK: u64 = 1024;
 static CORRELATION_BLOCKS: AtomicU64 = AtomicU64::new(0);
-
-thread_local! {
-    static CURRENT: Cell<*const Thread> = const { Cell::new(std::ptr::null()) };
-}
 
 static KEY: Lazy<Option<libc::pthread_key_t>> = Lazy::new(|| {
     let mut key = 0;
@@ -66,7 +63,7 @@ pub struct Thread {
 #[inline(always)]
 pub fn current() -> Option<&'static Thread> {
     // SAFETY: only this thread's key destructor frees the state, and `Thread` is not `Sync`.
-    unsafe { CURRENT.get().as_ref() }.or_else(begin)
+    unsafe { (thread_word::get().get() as *const Thread).as_ref() }.or_else(begin)
 }
 
 #[cold]
@@ -77,7 +74,7 @@ fn begin() -> Option<&'static Thread> {
         let id = own_id();
         let prepared = PREPARED.lock().remove(&id);
         let thread = Box::leak(prepared.unwrap_or_else(|| Thread::new(id, buffers)));
-        CURRENT.set(thread);
+        thread_word::get().set(std::ptr::from_mut(thread) as usize);
         if id == std::process::id() {
             crate::exit::watch_main_thread();
         }
@@ -111,10 +108,10 @@ fn name_of(id: u32) -> String {
 }
 
 extern "C" fn end(_: *mut c_void) {
-    let thread = CURRENT.replace(std::ptr::null());
+    let thread = thread_word::get().take() as *mut Thread;
     if !thread.is_null() {
         // SAFETY: `begin` leaked it, and no hook is running on this thread.
-        let thread = unsafe { Box::from_raw(thread.cast_mut()) };
+        let thread = unsafe { Box::from_raw(thread) };
         guard(move || {
             let Thread { id, began_ns, buffers, .. } = *thread;
             buffers.define(&Definition::ThreadEnded { id, began_ns, at_ns: boot_ns() });
@@ -125,7 +122,7 @@ extern "C" fn end(_: *mut c_void) {
 
 /// For a forked child, which does not have the parent's buffers.
 pub fn abandon() {
-    CURRENT.set(std::ptr::null());
+    thread_word::get().set(0);
 }
 
 impl Thread {
