@@ -1,5 +1,6 @@
 //! The program's GPU queues. They are known by their doorbell, which all handles of one queue share.
 
+mod bypass;
 mod contexts;
 mod held_up;
 mod hooks;
@@ -9,6 +10,7 @@ mod packets;
 mod proxy;
 mod queue;
 mod shadow;
+mod write_index;
 
 pub use hooks::hooks;
 

@@ -6,103 +6,12 @@ use super::queue::{Mode, Queue};
 use crate::failure::guard;
 use crate::thread::{self, Thread};
 use crate::tracer::{Tracer, tracer};
-use hsatrace_capture::{Tally, prepare_to_write};
+use hsatrace_capture::prepare_to_write;
 use hsatrace_collector::{Owner, Submitting};
 use hsatrace_hsa::queue::QueueHandle;
 use std::ops::Range;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// In the private index: it no longer counts, and the hardware's is about to.
-const HANDED_BACK: u64 = 1 << 63;
-/// A packet that waits this long for its doorbell has a producer that rings the hardware itself.
-const UNRUNG_PATIENCE: Duration = Duration::from_secs(2);
-
-/// The write index. `None` means that the real one is to be used.
-impl Queue {
-    /// Call before each use of the private index, in a call that names the queue.
-    #[inline(always)]
-    fn is_shadowed(&self, tracer: &Tracer) -> bool {
-        if self.mode() != Mode::Shadow {
-            return false;
-        }
-        // SAFETY: the program is in a call that names the queue.
-        let Some(handle) = (unsafe { self.handle_in_call() }) else { return false };
-        if self.has_foreign_producer(handle) {
-            self.lock_and_hand_back(tracer);
-            return false;
-        }
-        true
-    }
-
-    /// `published` moves first, so it is never behind through any doing of ours.
-    #[inline(always)]
-    fn has_foreign_producer(&self, handle: QueueHandle) -> bool {
-        handle.hardware_write_index() > self.published.load(Acquire)
-    }
-
-    #[inline(always)]
-    fn unless_handed_back(&self, index: u64, tracer: &Tracer) -> Option<u64> {
-        if index & HANDED_BACK != 0 {
-            // The lock waits for whoever is moving the real index.
-            self.lock_and_hand_back(tracer);
-            return None;
-        }
-        Some(index)
-    }
-
-    #[inline(always)]
-    fn note_shadow_reservation(&self, first: u64, count: u64, thread: Option<&Thread>) {
-        self.note_reservation(first, count, thread);
-        if self.rings_itself.load(Relaxed) {
-            self.lane.stir();
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn load_index(&self, tracer: &Tracer) -> Option<u64> {
-        self.is_shadowed(tracer).then_some(())?;
-        self.unless_handed_back(self.reserved.load(Acquire), tracer)
-    }
-
-    #[inline(always)]
-    pub(super) fn add_to_index(&self, count: u64, tracer: &Tracer) -> Option<u64> {
-        self.is_shadowed(tracer).then_some(())?;
-        let thread = thread::current();
-        let first = self.unless_handed_back(self.reserved.fetch_add(count, AcqRel), tracer)?;
-        self.note_shadow_reservation(first, count, thread);
-        Some(first)
-    }
-
-    /// Sets the index if it is `expected`, or whatever it is. Returns what it was.
-    pub(super) fn replace_index(
-        &self,
-        expected: Option<u64>,
-        value: u64,
-        tracer: &Tracer,
-    ) -> Option<u64> {
-        self.is_shadowed(tracer).then_some(())?;
-        let mut is_retreat = false;
-        let replaced = self.reserved.fetch_update(AcqRel, Acquire, |found| {
-            let applies =
-                found & HANDED_BACK == 0 && expected.is_none_or(|expected| expected == found);
-            is_retreat =
-                applies && (value < self.published.load(Acquire) || value & HANDED_BACK != 0);
-            (applies && !is_retreat).then_some(value)
-        });
-        match replaced {
-            Ok(first) => {
-                self.note_shadow_reservation(first, value.saturating_sub(first), thread::current())
-            }
-            // What the hardware has seen cannot be taken back here.
-            Err(_) if is_retreat => return self.unless_handed_back(HANDED_BACK, tracer),
-            Err(_) => {}
-        }
-        self.unless_handed_back(replaced.unwrap_or_else(|found| found), tracer)
-    }
-}
-
-/// The doorbell.
 impl Queue {
     /// Returns false if the program's own store is to be forwarded.
     #[inline(always)]
@@ -158,7 +67,7 @@ impl Queue {
 
     /// On a full ring, a reserved slot still holds the valid packet of the lap before.
     #[inline(always)]
-    fn filled_limit(&self, handle: QueueHandle) -> u64 {
+    pub(super) fn filled_limit(&self, handle: QueueHandle) -> u64 {
         let reserved = self.reserved.load(Acquire);
         if reserved > self.free_until.load(Relaxed) {
             self.free_until.store(handle.read_index() + u64::from(handle.slots()), Relaxed);
@@ -239,72 +148,6 @@ impl Queue {
             batch.take(packet, header, index);
         }
         indices.end.max(indices.start)
-    }
-}
-
-/// Producers that bypass the API.
-impl Queue {
-    #[cold]
-    fn lock_and_hand_back(&self, tracer: &Tracer) {
-        let submitting = self.lane.submit();
-        if let Some(handle) = self.handle(&submitting) {
-            self.hand_back(handle, &submitting, tracer);
-        }
-    }
-
-    /// Gives the hardware all that is reserved and leaves the queue to the program. Each call counts
-    /// the packets since the last as unseen.
-    #[cold]
-    fn hand_back(&self, handle: QueueHandle, _locked: &Submitting, tracer: &Tracer) {
-        if self.mode() == Mode::Shadow {
-            let reserved = self.reserved.fetch_or(HANDED_BACK, AcqRel);
-            let mut real = handle.write_index();
-            while real < reserved && !handle.advance_write_index(real, reserved) {
-                real = handle.write_index();
-            }
-            self.set_mode(Mode::HandedBack);
-            let owed = self.rung.load(Relaxed).max(self.published.load(Relaxed)).min(reserved);
-            if owed > real {
-                handle.ring(owed - 1);
-            }
-            let note = "a producer bypassed the HSA API, so the later packets of its queue count as unseen";
-            guard(|| tracer.note(note));
-        }
-        let real = handle.hardware_write_index();
-        tracer
-            .buffers
-            .count(Tally::Unseen, real.saturating_sub(self.published.fetch_max(real, AcqRel)));
-    }
-
-    /// Finds producers that make no call at all, or none to ring.
-    pub(super) fn audit(&self, tracer: &Tracer) {
-        self.ring_stalled_proxy();
-        if self.mode() == Mode::Proxy {
-            return;
-        }
-        let mut submitting = self.lane.submit();
-        let Some(handle) = self.handle(&submitting) else {
-            return;
-        };
-        let published = self.published.load(Relaxed);
-        let is_waiting = self.mode() == Mode::Shadow && published < self.reserved.load(Acquire);
-        if self.has_foreign_producer(handle) || (is_waiting && handle.read_index() > published) {
-            return self.hand_back(handle, &submitting, tracer);
-        }
-        let is_filled = is_waiting
-            && published < self.filled_limit(handle)
-            && handle.packet(published).header().is_ready(|| true);
-        let unrung = &mut self.memory.get(&mut submitting).unrung;
-        *unrung = is_filled.then(|| {
-            unrung.filter(|(index, _)| *index == published).unwrap_or((published, Instant::now()))
-        });
-        if unrung.is_some_and(|(_, since)| since.elapsed() > UNRUNG_PATIENCE)
-            && !self.rings_itself.swap(true, Relaxed)
-        {
-            let note = "packets waited for a doorbell that never came through the HSA API, and were passed on without one";
-            tracer.note(note);
-            self.lane.stir();
-        }
     }
 }
 
