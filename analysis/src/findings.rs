@@ -213,13 +213,10 @@ impl Facts<'_> {
         // After its last call, HIP takes itself down with calls that look like the program's.
         let leaks = self.host.objects.leaks(self.host.last_hip_call_ns.unwrap_or(u64::MAX));
         let told = leaks.iter().map(|(object, leak)| match object {
-            Object::Allocation => {
-                format!(
-                    "{} of {}",
-                    counted(leak.count, "allocation", "allocations"),
-                    bytes(leak.bytes)
-                )
-            }
+            Object::Allocation => match (leak.count, bytes(leak.bytes)) {
+                (1, size) => format!("1 allocation of {size}"),
+                (count, size) => format!("{count} allocations of {size} in all"),
+            },
             Object::Queue => counted(leak.count, "queue", "queues"),
             Object::Signal => counted(leak.count, "signal", "signals"),
         });

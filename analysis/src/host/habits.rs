@@ -30,6 +30,8 @@ pub struct Habits {
 pub struct Thread {
     latest_launch_ns: Option<u64>,
     has_copied: bool,
+    /// Since the last wait. The next one may be for that copy, whatever is launched in between.
+    has_copy_in_flight: bool,
     is_held: bool,
     /// From the start of the first wait since the last launch to the end of the last.
     waits: Option<(Span, u16)>,
@@ -56,8 +58,9 @@ impl Habits {
             Role::Wait => {
                 let start_ns = thread.waits.map_or(span.start_ns, |(first, _)| first.start_ns);
                 thread.waits = Some((Span { start_ns, ..span }, function));
+                thread.has_copied |= std::mem::take(&mut thread.has_copy_in_flight);
             }
-            Role::Copy => thread.has_copied = true,
+            Role::Copy => (thread.has_copied, thread.has_copy_in_flight) = (true, true),
             Role::Hold => thread.is_held = true,
             Role::Create(Object::Allocation) => {
                 if let (Some(free_ns), true) = (thread.free_ns.take(), thread.has_launched) {

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 /// Past this, further shapes of a kernel share one row.
 const MOST_SPLIT_ROWS: usize = 8192;
 const MOST_CACHED_LAUNCHES: usize = 1 << 16;
+const LATEST: usize = 1024;
 /// HIP's own kernels, for a trace without its calls.
 const BLIT_PREFIXES: [&str; 2] = ["__amd_rocclr_copy", "__amd_rocclr_fill"];
 
@@ -49,6 +50,8 @@ impl Class {
 
 /// All of a dispatch that decides its row and its resources, in words since those hash fastest.
 type Launch = (u64, u64, u64, u64);
+/// With its row.
+type Found = (u32, Identity);
 
 pub struct Kernels<'a> {
     catalog: &'a Catalog,
@@ -56,7 +59,9 @@ pub struct Kernels<'a> {
     options: &'a Options,
     pub names: Names,
     by_symbol: FxHashMap<&'a str, Identity>,
-    by_launch: FxHashMap<Launch, (u32, Identity)>,
+    by_launch: FxHashMap<Launch, Found>,
+    /// The latest launch of each kernel, by the low bits of its id. It spares most a hash.
+    latest: Box<[Option<(Launch, Found)>; LATEST]>,
     by_key: FxHashMap<KernelKey, usize>,
     rows: Vec<Resources>,
 }
@@ -64,12 +69,12 @@ pub struct Kernels<'a> {
 impl<'a> Kernels<'a> {
     pub fn new(catalog: &'a Catalog, settings: &'a Settings, options: &'a Options) -> Self {
         let (names, by_symbol, by_launch, by_key, rows) = Default::default();
-        Self { catalog, settings, options, names, by_symbol, by_launch, by_key, rows }
+        let latest = Box::new([None; LATEST]);
+        Self { catalog, settings, options, names, by_symbol, by_launch, latest, by_key, rows }
     }
 
-    /// Also its row.
     #[inline]
-    pub fn classify(&mut self, dispatch: &Dispatch) -> (u32, Identity) {
+    pub fn classify(&mut self, dispatch: &Dispatch) -> Found {
         let [x, y, z] = if self.options.by_shape { dispatch.grid } else { [0; 3] };
         let [a, b, c] = dispatch.workgroup.map(u32::from);
         let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
@@ -77,8 +82,16 @@ impl<'a> Kernels<'a> {
         let by_task = Class::Compute.in_task(&dispatch.context.task) as u32;
         let workgroup = pair(by_task << 16 | c, b << 16 | a);
         let launch = (pair(x, dispatch.kernel.0), pair(y, z), workgroup, segments);
-        let known = self.by_launch.get(&launch).copied();
-        known.unwrap_or_else(|| self.learn(launch, dispatch))
+        let place = dispatch.kernel.0 as usize % LATEST;
+        match self.latest[place] {
+            Some((latest, found)) if latest == launch => found,
+            _ => {
+                let known = self.by_launch.get(&launch).copied();
+                let found = known.unwrap_or_else(|| self.learn(launch, dispatch));
+                self.latest[place] = Some((launch, found));
+                found
+            }
+        }
     }
 
     pub fn identify(&mut self, kernel: KernelId) -> Identity {
@@ -91,7 +104,7 @@ impl<'a> Kernels<'a> {
     }
 
     #[cold]
-    fn learn(&mut self, launch: Launch, dispatch: &Dispatch) -> (u32, Identity) {
+    fn learn(&mut self, launch: Launch, dispatch: &Dispatch) -> Found {
         let (catalog, unknown) = (self.catalog, Kernel::default());
         let kernel = catalog.kernels.get(&dispatch.kernel).unwrap_or(&unknown);
         let mut identity = self.identify(dispatch.kernel);

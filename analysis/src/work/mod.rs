@@ -31,7 +31,7 @@ use tally::{Entry, Tally};
 /// Where the classes of the copy table begin.
 pub const SIZE_CLASSES: [u64; 5] = [0, 4 << 10, 64 << 10, 1 << 20, 16 << 20];
 /// What goes from one thread to the other at a time, and how many of those may wait.
-const BATCH: usize = 2048;
+const BATCH: usize = 4096;
 const BATCHES: usize = 8;
 
 /// A kernel or copy with times.
@@ -232,7 +232,7 @@ impl Reading<'_> {
     }
 
     /// Returns the work as it is for a copy.
-    #[inline]
+    #[inline(always)]
     fn credit(
         &mut self,
         span: Span,

@@ -8,7 +8,6 @@ use super::Work;
 use hsatrace_capture::catalog::QueueId;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, VecDeque};
 
 const WINDOW: usize = 1 << 16;
@@ -40,19 +39,19 @@ impl Order {
     }
 
     #[inline]
-    pub fn add(&mut self, queue: QueueId, work: Work, hand_on: impl FnMut(&Work)) {
+    pub fn add(&mut self, queue: QueueId, work: &Work, hand_on: impl FnMut(&Work)) {
         if work.span.start_ns < self.horizon_ns {
             match self.stragglers.kept.len() {
                 MOST_STRAGGLERS => self.stragglers.dropped += 1,
-                _ => self.stragglers.kept.push(work),
+                _ => self.stragglers.kept.push(*work),
             }
             return;
         }
         let queue = self.queues.entry(queue).or_default();
         let is_earlier = |other: &Work| other.span.start_ns <= work.span.start_ns;
         match queue.back().is_none_or(is_earlier) {
-            true => queue.push_back(work),
-            false => queue.insert(queue.partition_point(is_earlier), work),
+            true => queue.push_back(*work),
+            false => queue.insert(queue.partition_point(is_earlier), *work),
         }
         self.held += 1;
         if self.held == WINDOW {
@@ -60,24 +59,32 @@ impl Order {
         }
     }
 
+    #[inline(never)]
     fn drain(&mut self, count: usize, mut hand_on: impl FnMut(&Work)) {
         let mut queues = Vec::from_iter(self.queues.values_mut());
         let head =
             |at: usize, queue: &VecDeque<Work>| Some(Reverse((queue.front()?.span.start_ns, at)));
         let mut heads =
             BinaryHeap::from_iter(queues.iter().enumerate().filter_map(|(at, it)| head(at, it)));
-        for _ in 0..count {
-            let Some(mut first) = heads.peek_mut() else { break };
-            let Reverse((start_ns, at)) = *first;
-            while let Some(early) = self.foreseen.pop_if(|it| it.span.start_ns <= start_ns) {
-                hand_on(&early);
+        let mut left = count;
+        while let Some(Reverse((_, at))) = heads.pop() {
+            // A queue's turn lasts until another has earlier work.
+            let until_ns = heads.peek().map_or(u64::MAX, |&Reverse((start_ns, _))| start_ns);
+            let queue = &mut *queues[at];
+            while let Some(work) =
+                queue.front().filter(|it| it.span.start_ns <= until_ns && left > 0)
+            {
+                self.horizon_ns = work.span.start_ns;
+                while let Some(early) =
+                    self.foreseen.pop_if(|it| it.span.start_ns <= self.horizon_ns)
+                {
+                    hand_on(&early);
+                }
+                hand_on(work);
+                queue.pop_front();
+                left -= 1;
             }
-            queues[at].pop_front().inspect(&mut hand_on);
-            self.horizon_ns = start_ns;
-            match head(at, queues[at]) {
-                Some(next) => *first = next,
-                None => _ = PeekMut::pop(first),
-            }
+            heads.extend(head(at, queue).filter(|_| left > 0));
         }
         self.held -= count;
         self.queues.retain(|_, queue| !queue.is_empty());

@@ -30,6 +30,7 @@ impl Credits {
         }
     }
 
+    #[inline(never)]
     fn end_run(&mut self, next: Ranges) {
         let (ranges, load) = std::mem::replace(&mut self.run, (next, Load::default()));
         for (depth, range) in ranges.iter().enumerate() {

@@ -9,6 +9,7 @@ use crate::names::slot;
 use crate::sampler::Sampler;
 use crate::scope::Scope;
 use hsatrace_capture::catalog::{AgentId, QueueId};
+use hsatrace_capture::event::Span;
 
 const SAMPLED_GAPS: usize = 1 << 17;
 /// Enough to tell which rank is late. Later ones are not compared.
@@ -55,14 +56,22 @@ impl Tally {
         let (mut tally, mut order) =
             (Self { kernel_times: Vec::new(), gpus, slices }, Order::new(foreseen));
         for batch in batches {
-            for Entry { mut work, queue, row } in batch {
-                if let Some(row) = row {
+            for Entry { work, queue, row } in &batch {
+                if let &Some(row) = row {
                     slot(&mut tally.kernel_times, row as usize).add_span(work.span);
                 }
-                if !work.span.is_inverted() {
-                    work.span.start_ns = work.span.start_ns.max(scope.from_ns);
-                    order.add(queue, work, |work| tally.add_in_order(work));
+                if work.span.is_inverted() {
+                    continue;
                 }
+                // Work is not changed in place, since copying it just after that stalls the CPU.
+                let clipped;
+                let work = if work.span.start_ns >= scope.from_ns {
+                    work
+                } else {
+                    clipped = Work { span: Span { start_ns: scope.from_ns, ..work.span }, ..*work };
+                    &clipped
+                };
+                order.add(*queue, work, |work| tally.add_in_order(work));
             }
         }
         let stragglers = order.finish(|work| tally.add_in_order(work));
@@ -71,7 +80,7 @@ impl Tally {
         (tally, stragglers)
     }
 
-    #[inline]
+    #[inline(always)]
     fn add_in_order(&mut self, work: &Work) {
         let Some((_, gpu)) = self.gpus.iter_mut().find(|gpu| gpu.0 == work.agent) else { return };
         gpu.sweep.add(work);

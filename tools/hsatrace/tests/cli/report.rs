@@ -131,7 +131,7 @@ fn a_long_trace_keeps_its_sums_exact_and_labels_its_estimates() {
 
 #[test]
 fn a_wait_is_needless_only_if_nothing_needs_it_and_nothing_is_missing() {
-    let round_trips = |after_wait: Option<&str>, first: Outcome| {
+    let round_trips = |before_wait: &[&str], after_wait: Option<&str>, first: Outcome| {
         report_of(|builder| {
             kernel(builder, 1, 1, 0, first);
             for n in 1..200 {
@@ -144,6 +144,7 @@ fn a_wait_is_needless_only_if_nothing_needs_it_and_nothing_is_missing() {
                     )));
                 };
                 add("hipLaunchKernel", 0, 5);
+                before_wait.iter().for_each(|name| add(name, 5, 5));
                 add("hipDeviceSynchronize", 5, 40);
                 after_wait.inspect(|name| add(name, 41, 49));
                 kernel(
@@ -156,11 +157,13 @@ fn a_wait_is_needless_only_if_nothing_needs_it_and_nothing_is_missing() {
             }
         })
     };
-    let report = round_trips(None, timed(0, 1));
+    let report = round_trips(&[], None, timed(0, 1));
     assert_eq!(kinds(&report), ["needless_sync"]);
     assert_eq!(report["findings"][0]["at_stake_ns"], 198 * 30 * US);
-    assert_eq!(round_trips(Some("hipMemcpy"), timed(0, 1))["findings"], json!([]));
-    assert_eq!(round_trips(None, Outcome::Unfinished)["findings"], json!([]));
+    assert_eq!(round_trips(&[], Some("hipMemcpy"), timed(0, 1))["findings"], json!([]));
+    assert_eq!(round_trips(&[], None, Outcome::Unfinished)["findings"], json!([]));
+    let fetches_results = ["hipMemcpyAsync", "hipLaunchKernel"];
+    assert_eq!(round_trips(&fetches_results, None, timed(0, 1))["findings"], json!([]));
 }
 
 #[test]
