@@ -216,6 +216,9 @@ impl Maker {
                 let mut word = self.random.u32(..) & !(EVENT_WORD | STATE_WORD);
                 put(&mut word, family.first_in_group, (position == 0).into());
                 put(&mut word, family.last_in_group, (position == count - 1).into());
+                // dbgapi reads a wave's slot even if it has no scratch, so that must not be another's.
+                let (has_scratch, lowest) = (family.has_scratch.of(word), family.scratch_slot.1);
+                put(&mut word, Bits(lowest, lowest), has_scratch);
                 stack.push(word);
                 let lds_bytes = if position == 0 { shape.lds_bytes } else { 0 };
                 parts.push(self.bytes(family.gap_bytes + lds_bytes));
