@@ -169,10 +169,10 @@ fn kernel_time(reports: [&Report; 2]) -> Change {
 
 /// `gate` is the slowdown above which something is a regression, as in 0.05.
 pub fn compare(reports: [&Report; 2], gate: Option<f64>) -> Diff {
-    let notes = reports
-        .iter()
-        .zip(["before", "after"])
-        .flat_map(|(report, side)| report.notes.iter().map(move |note| format!("{side}: {note}")));
+    let notes = reports.iter().zip(["before", "after"]).flat_map(|(report, side)| {
+        let faults = report.faults.iter().map(|fault| fault.headline());
+        faults.chain(report.notes.clone()).map(move |note| format!("{side}: {note}"))
+    });
     let mut diff = Diff {
         schema: crate::model::SCHEMA,
         runs: reports.map(|report| report.run.clone()),

@@ -133,6 +133,23 @@ fn under_the_launcher_it_names_the_ranges_and_marks_the_timeline() {
     let page = fs::read_to_string(page).unwrap();
     assert_says(&text, &["Likely a use after free", "argument 2: 1048576"]);
     assert!(page.contains("Likely a use after free") && !page.contains("argument 2:"));
+
+    let diff = hsatrace(&[&"diff", &run.output(), &run.output(), &"--fail-above=5%"]);
+    assert_eq!(diff.status.code(), Some(1));
+    assert_says(&diff.stdout, &["Note, after: memory fault on GPU 0"]);
+    assert_says(&diff.stderr, &["had a GPU fault"]);
+}
+
+#[test]
+fn a_crash_of_the_disassembler_leaves_the_exit_status_and_the_source_line() {
+    let rocm = tempfile::tempdir().unwrap();
+    fs::create_dir(rocm.path().join("lib")).unwrap();
+    let comgr = hsatrace_tests::compile::tool(newest_runtime(), "crashes_when_loaded");
+    fs::copy(comgr, rocm.path().join("lib/libamd_comgr.so.3")).unwrap();
+    let workload = stuck(newest_runtime(), "claims_the_fault").kernel_time("beta=fault");
+    let run = workload.env("ROCM_PATH", rocm.path()).launched(&[]).spawn().finish();
+    assert_eq!(run.status.code(), Some(7));
+    assert_says(&run.stderr, &["stopped (page fault)", "in beta"]);
 }
 
 #[test]

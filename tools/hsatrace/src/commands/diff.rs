@@ -65,6 +65,10 @@ impl Diff {
                 let (run, counts) = (&report.run, &report.counts);
                 ensure!(counts.kernels > 0, "run {run} has no kernels, so the gate cannot pass");
                 ensure!(counts.lost == 0, "run {run} lost records, so the gate cannot pass");
+                ensure!(
+                    report.faults.is_empty(),
+                    "run {run} had a GPU fault, so the gate cannot pass"
+                );
             }
             let told =
                 |name: &String| format!("slower by more than {}: {}", percent(gate), brief(name));
