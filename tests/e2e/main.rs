@@ -23,6 +23,7 @@ mod full_rings;
 mod harness;
 mod hip;
 mod hip_calls;
+mod install;
 mod jobs;
 mod kernels;
 mod kills;

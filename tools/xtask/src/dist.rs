@@ -8,12 +8,11 @@ use anyhow::Result;
 use hsatrace_test_runtimes::{cache, workspace};
 use tempfile::TempDir;
 
-use crate::shell::{Run, command, target_folder};
+use crate::shell::{Run, TARGET, command, target_folder};
 use crate::{debian, runtimes};
 
-pub const LIBRARIES: [&str; 2] = ["libtrace.so", "libhsatrace_sim.so"];
+const LIBRARIES: [&str; 2] = ["libtrace.so", "libhsatrace_sim.so"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const TARGET: &str = "x86_64-unknown-linux-gnu";
 const WHEEL_TAGS: [&str; 2] = ["manylinux2014_x86_64", "manylinux_2_17_x86_64"];
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/hsatrace"),
@@ -26,21 +25,13 @@ pub struct Packages {
     pub wheel: PathBuf,
 }
 
-pub struct OldGlibc {
-    pub sysroot: PathBuf,
-    /// Holds a `libgcc_s` that runs on it.
-    pub gcc_libraries: PathBuf,
-}
-
-impl OldGlibc {
-    pub fn install() -> Result<Self> {
-        let folder = cache().join("glibc-2.17");
-        runtimes::once("glibc 2.17 from conda-forge", &folder, |folder| {
-            runtimes::from_conda_forge("sysroot_linux-64=2.17 libgcc", folder)
-        })?;
-        let sysroot = folder.join("x86_64-conda-linux-gnu/sysroot");
-        Ok(Self { sysroot, gcc_libraries: folder.join("lib") })
-    }
+/// The root of a system with glibc 2.17.
+pub fn old_sysroot() -> Result<PathBuf> {
+    let folder = cache().join("glibc-2.17");
+    runtimes::once("glibc 2.17 from conda-forge", &folder, |folder| {
+        runtimes::from_conda_forge("sysroot_linux-64=2.17", folder)
+    })?;
+    Ok(folder.join("x86_64-conda-linux-gnu/sysroot"))
 }
 
 pub fn build() -> Result<Packages> {
@@ -65,7 +56,7 @@ pub fn build() -> Result<Packages> {
 
 /// With the system's own compiler, so that the libraries share the program's unwinder, `libgcc_s`.
 fn compile(target_dir: &Path) -> Result<PathBuf> {
-    let sysroot = OldGlibc::install()?.sysroot;
+    let sysroot = old_sysroot()?;
     let sysroot = sysroot.display();
     let flags = [
         format!("-Clink-arg=--sysroot={sysroot}"),
@@ -74,7 +65,6 @@ fn compile(target_dir: &Path) -> Result<PathBuf> {
         // The system's `libgcc_s` needs a newer one, but is not shipped.
         "-Clink-arg=-Wl,--allow-shlib-undefined".into(),
     ];
-    // With a target named, build scripts do without these flags.
     command(&format!("cargo build --release --locked --target {TARGET}"))
         .args(["hsatrace", "hsatrace-intercept", "hsatrace-sim"].map(|name| format!("-p{name}")))
         .arg("--target-dir")

@@ -4,6 +4,7 @@ mod bench;
 mod debian;
 mod demo;
 mod dist;
+mod experimental;
 mod generate;
 mod lint;
 mod runtimes;

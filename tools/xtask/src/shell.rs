@@ -1,11 +1,14 @@
 //! Runs other programs. Errors name the command.
 
-use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use hsatrace_test_runtimes::workspace;
+
+/// Naming it keeps a build's flags out of its build scripts.
+pub const TARGET: &str = "x86_64-unknown-linux-gnu";
 
 pub trait Run {
     fn run(&mut self) -> Result<()>;
@@ -43,4 +46,11 @@ pub fn on_path(program: &str) -> bool {
 pub fn target_folder() -> Result<PathBuf> {
     let program = env::current_exe()?;
     Ok(program.ancestors().nth(2).context("xtask is not in Cargo's target folder")?.into())
+}
+
+pub fn files_ending(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension() == Some(extension.as_ref()));
+    Ok(paths)
 }

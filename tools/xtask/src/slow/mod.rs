@@ -3,6 +3,7 @@
 mod dist;
 mod fuzz;
 mod install;
+mod installed;
 mod readers;
 
 use std::time::Instant;
@@ -11,7 +12,7 @@ use anyhow::{Result, ensure};
 use clap::builder::PossibleValue;
 
 use crate::shell::{Run, command};
-use crate::{debian, test};
+use crate::{debian, runtimes, test};
 
 struct Check {
     name: &'static str,
@@ -56,7 +57,7 @@ const CHECKS: &[Check] = &[
     },
     Check {
         name: "dist",
-        about: "The wheel and the tarball trace the example from a path with a space, and load under glibc 2.17",
+        about: "The wheel and the tarball trace from a path with a space, with the checkout gone and under glibc 2.17",
         run: dist::run,
     },
     Check {
@@ -73,9 +74,9 @@ const CHECKS: &[Check] = &[
         name: "third-party",
         about: "Debian's rocRAND and hipRAND tests match the simulator's log, and its RCCL is traced",
         run: || {
-            crate::debian::install(crate::debian::ROCM)?;
-            crate::runtimes::install()?;
-            crate::runtimes::install_third_party()?;
+            debian::install(debian::ROCM)?;
+            runtimes::install()?;
+            runtimes::install_third_party()?;
             command("cargo test --locked -p hsatrace-tests --test third_party -- --nocapture").run()
         },
     },
