@@ -1,10 +1,10 @@
 //! A machine with a small disk and a `/dev/shm` of its own. It needs user namespaces, and no root.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::run::{TIMEOUT, clean_command};
+use crate::remains::buffer_files;
+use crate::run::start_clean;
 use crate::{Run, Running, Workload, build};
 
 /// Its mounts last for as long as this does.
@@ -17,11 +17,8 @@ impl Machine {
             "mkdir disk && mount -t tmpfs -o size={disk} disk disk && \
              mount -t tmpfs -o size={shared_memory} shm /dev/shm && echo ready && read line"
         );
-        let mut holder = Running::start(TIMEOUT, |folder| {
-            let mut command = clean_command("unshare".as_ref(), folder);
-            command.args(["--map-root-user", "--mount", "sh", "-c", &script]);
-            command
-        });
+        let words = ["--map-root-user", "--mount", "sh", "-c", &script];
+        let mut holder = start_clean("unshare", |unshare| unshare.args(words));
         holder.wait_for("ready");
         Self(holder)
     }
@@ -43,9 +40,7 @@ impl Machine {
 
     /// Those in shared memory, by the paths that the test reaches.
     pub fn buffer_files(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.outside("/dev/shm".as_ref())).unwrap();
-        let paths = entries.map(|entry| entry.unwrap().path());
-        paths.filter(|path| path.extension() == Some("buffers".as_ref())).collect()
+        buffer_files(&self.outside("/dev/shm".as_ref())).collect()
     }
 
     fn entrance(&self) -> [String; 5] {
@@ -63,12 +58,7 @@ impl Machine {
     /// Runs a command on the machine. Any exit status is accepted.
     pub fn run(&self, words: &[&dyn AsRef<OsStr>]) -> Run {
         let entrance = self.entrance();
-        let running = Running::start(TIMEOUT, |folder| {
-            let mut command = clean_command(entrance[0].as_ref(), folder);
-            command.args(&entrance[1..]).args(words);
-            command
-        });
-        running.finish()
+        start_clean(&entrance[0], |command| command.args(&entrance[1..]).args(words)).finish()
     }
 
     /// Reads the captures at `path`, and gives their counts.

@@ -11,7 +11,7 @@ use hsatrace_sim_options::Log;
 use tempfile::TempDir;
 
 use crate::process::ProcessGroup;
-use crate::{Row, Trace, build};
+use crate::{Row, Trace, buffers_for, build};
 
 pub(crate) const OUTPUT_FOLDER: &str = "out";
 pub(crate) const LOG_FOLDER: &str = "sim";
@@ -20,26 +20,26 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// Runs the CLI in a new temporary folder. Any exit status is accepted.
 pub fn hsatrace(arguments: &[&dyn AsRef<OsStr>]) -> Run {
-    let running = Running::start(TIMEOUT, |folder| {
-        let mut command = clean_command(build().cli.as_ref(), folder);
-        command.args(arguments);
-        command
-    });
-    running.finish()
+    start_clean(&build().cli, |command| command.args(arguments)).finish()
 }
 
 /// Runs a bash script in a new temporary folder, with the CLI on its path. It stops at the first
 /// command that fails, and any exit status is accepted.
 pub fn shell(script: &str, variables: &[(&str, &dyn AsRef<OsStr>)]) -> Run {
-    let running = Running::start(TIMEOUT, |folder| {
-        let mut command = clean_command("bash".as_ref(), folder);
+    let (script, tools) = (format!("PATH=$0:$PATH\n{script}"), build().cli.parent().unwrap());
+    let variables = variables.iter().copied();
+    start_clean("bash", |bash| bash.args(["-ec", &script]).arg(tools).envs(variables)).finish()
+}
+
+pub(crate) fn start_clean(
+    program: impl AsRef<OsStr>,
+    complete: impl FnOnce(&mut Command) -> &mut Command,
+) -> Running {
+    Running::start(TIMEOUT, |folder| {
+        let mut command = clean_command(program.as_ref(), folder);
+        complete(&mut command);
         command
-            .args(["-ec", &format!("PATH=$0:$PATH\n{script}")])
-            .arg(build().cli.parent().unwrap());
-        command.envs(variables.iter().copied());
-        command
-    });
-    running.finish()
+    })
 }
 
 /// Keeps out the developer's settings and Cargo's library path.
@@ -68,6 +68,9 @@ impl Drop for Folder {
         if std::thread::panicking() {
             self.directory.disable_cleanup(true);
             eprintln!("\nkept, with its output: {}\n{}", self.command, self.text("stderr"));
+        } else {
+            // Those of a killed program would wait for an export that never comes.
+            buffers_for(self.directory.path()).iter().for_each(|path| _ = fs::remove_file(path));
         }
     }
 }
@@ -181,6 +184,14 @@ impl Run {
     pub fn only_message(&self) -> &str {
         let [message] = self.messages()[..] else { panic!("expected one line from hsatrace") };
         message
+    }
+
+    /// The number before `word` in the closing counts, as in `"kernels"` or `"unseen"`.
+    #[track_caller]
+    pub fn count(&self, word: &str) -> u64 {
+        let line = self.stderr.lines().rfind(|line| line.contains(" unseen, ")).expect("counts");
+        let (before, _) = line.split_once(&format!(" {word}")).expect("that count");
+        before.rsplit(' ').next().unwrap().parse().unwrap()
     }
 
     /// What the workload printed with `report(kind, …)`.
