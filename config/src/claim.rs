@@ -40,10 +40,8 @@ pub const EXPORT_SUFFIXES: [&str; 22] = [
 pub struct Claim {
     /// Open for reading and writing.
     pub file: File,
-    /// `<folder>/<prefix>_capture.htr`
+    /// `<folder>/<prefix>_capture.htr`, with [`Settings::prefix`] or that with more after it.
     pub path: PathBuf,
-    /// The prefix that was free: [`Settings::prefix`], or that with more after it.
-    pub prefix: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,7 +53,7 @@ pub struct ClaimError {
 
 /// The capture for `prefix`, unless the prefix is taken. Exclusive creation settles every race,
 /// also between hosts and between containers whose pids are equal.
-fn try_claim(folder: &Path, prefix: String) -> Result<Option<Claim>, ClaimError> {
+fn try_claim(folder: &Path, prefix: &str) -> Result<Option<Claim>, ClaimError> {
     let named = |suffix| folder.join(format!("{prefix}{suffix}"));
     if EXPORT_SUFFIXES.iter().any(|suffix| named(*suffix).symlink_metadata().is_ok()) {
         return Ok(None);
@@ -64,7 +62,7 @@ fn try_claim(folder: &Path, prefix: String) -> Result<Option<Claim>, ClaimError>
     let parent = path.parent().unwrap_or(folder);
     fs::create_dir_all(parent).map_err(|cause| ClaimError { path: parent.to_owned(), cause })?;
     match File::create_new(&path) {
-        Ok(file) => Ok(Some(Claim { file, path, prefix })),
+        Ok(file) => Ok(Some(Claim { file, path })),
         Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(None),
         Err(cause) => Err(ClaimError { path, cause }),
     }
@@ -81,7 +79,7 @@ impl Settings {
         let mut prefix = wanted;
         let mut count = u64::from(prefix == own);
         loop {
-            if let Some(claim) = try_claim(&folder, prefix)? {
+            if let Some(claim) = try_claim(&folder, &prefix)? {
                 return Ok(claim);
             }
             count += 1;

@@ -4,7 +4,7 @@ mod common;
 
 use common::*;
 use hsatrace_config::Settings;
-use hsatrace_hsa::api::{FUNCTIONS, function_named};
+use hsatrace_hsa::api::{FUNCTIONS, all_functions};
 
 const FILTER: &str = "--api-filter-file";
 const LIST: &str = "# noisy\nhsa_agent_get_info\nhsa_system_get_info # too\n";
@@ -80,7 +80,8 @@ fn roctracer_xml_includes() {
 
     let of_hip = |xml| {
         let settings = load_file(FILTER, xml).unwrap();
-        let is_recorded = |name| settings.records_function(function_named(name).unwrap());
+        let is_recorded =
+            |name| settings.records_function(all_functions().find(|it| it.name == name).unwrap());
         ["hipMalloc", "hipFree"].map(is_recorded)
     };
     assert_eq!(of_hip(XML), [true, false]);

@@ -115,7 +115,7 @@ fn a_taken_prefix_is_extended_and_its_files_are_kept() {
     fs::write(&first.path, "first").unwrap();
     fs::write(folder.path().join("old_kernel_trace.csv"), "").unwrap();
     assert_eq!(
-        ["app", "app", "", "", "old", "sub/app"].map(|name| claim(name).unwrap().prefix),
+        ["app", "app", "", "", "old", "sub/app"].map(|name| claim(name).unwrap().path),
         [
             "app_rank3_node_42",
             "app_rank3_node_42_2",
@@ -124,6 +124,7 @@ fn a_taken_prefix_is_extended_and_its_files_are_kept() {
             "old_rank3_node_42",
             "sub/app"
         ]
+        .map(|prefix| folder.path().join(format!("{prefix}_capture.htr")))
     );
     assert_eq!(fs::read(&first.path).unwrap(), b"first");
     let blocked = claim("app_capture.htr/x").unwrap_err().to_string();

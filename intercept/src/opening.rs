@@ -56,7 +56,7 @@ impl Opening {
 }
 
 fn open(start: &Start, settings: &Settings, job: &Job, process: Process) -> Result<Opened, String> {
-    let Claim { file, path, .. } = settings.claim_capture(job).map_err(|e| e.to_string())?;
+    let Claim { file, path } = settings.claim_capture(job).map_err(|e| e.to_string())?;
     let limits = Limits { disk_reserve: settings.disk_reserve, keep_last: settings.keep_last };
     let first = Definition::Process(process);
     // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.

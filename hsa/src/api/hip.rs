@@ -15,7 +15,7 @@ pub const LARGEST_CALL: &str = "hipChooseDeviceR0600";
 /// Enough for the launch calls, and cleared without a call to `memset`.
 const COMMON_BYTES: usize = 96;
 
-pub type Phase = unsafe extern "C" fn(operation: u32, frame: &mut Frame);
+type Phase = unsafe extern "C" fn(operation: u32, frame: &mut Frame);
 
 /// What HIP 6 and 7 keep on their stack during a call, uninitialised. It is smaller in HIP 5.
 #[repr(C)]

@@ -102,10 +102,6 @@ pub fn all_functions() -> impl Iterator<Item = &'static Function> + Clone {
     FUNCTIONS.iter().chain(hip).chain(rccl::FUNCTIONS)
 }
 
-pub fn function_named(name: &str) -> Option<&'static Function> {
-    all_functions().find(|function| function.name == name)
-}
-
 /// Call it in a constant for a description that the compiler folds into [`Function::record_arguments`].
 #[inline]
 pub const fn hsa_function(id: FunctionId) -> Option<&'static Function> {
