@@ -167,15 +167,42 @@ fn whatever_keeps_the_tracer_out_is_named() {
         .says("loading", "skipped the tracer");
 }
 
+/// The library's `OnLoad` runs `body`, and may pass the call on to the real one, `on_load`.
+fn with_broken_tracer(body: &str) -> Diagnosis {
+    let source = format!(
+        r#"#include <dlfcn.h>
+        #include <stdlib.h>
+        extern "C" bool OnLoad(void* table, long version, long failed, void* names) {{
+          auto on_load = (decltype(&OnLoad))dlsym(dlopen(getenv("TRACER"), RTLD_NOW), "OnLoad");
+          {body};
+          return on_load(table, version, failed, names);
+        }}"#
+    );
+    let script = r#"g++ -shared -fPIC -o broken.so -x c++ - <<<"$SOURCE"
+        hsatrace sim -- env HSATRACE_LIBRARY=broken.so hsatrace doctor"#;
+    diagnose(script, &[("SOURCE", &source), ("TRACER", &build().library)])
+}
+
+#[test]
+fn a_tracer_that_crashes_or_misses_work_fails() {
+    with_broken_tracer("abort()").fails(&["loading"]).says("loading", "SIGABRT");
+    with_broken_tracer(r#"setenv("HSATRACE_TRACE", "kernel", 1)"#)
+        .fails(&["shadow", "proxy"])
+        .says("shadow", "0 of 2 copies were recorded");
+}
+
 #[test]
 fn bad_settings_fail_and_neighbours_give_warnings() {
     let script = "touch file; HSATRACE_QUEUES=x HSATRACE_OUTPUT=file/out HSA_TOOLS_LIB='libtrace.so a.so' \
-                  ROCP_TOOL_LIBRARIES=b.so DEBUG_CLR_DIRECT_DOORBELL=1 hsatrace sim -- hsatrace doctor --runtime file";
+                  ROCP_TOOL_LIBRARIES=b.so DEBUG_CLR_DIRECT_DOORBELL=1 AMD_DIRECT_DISPATCH=0 \
+                  ROCPROFILER_REGISTER_ENABLED=0 HSA_ENABLE_INTERRUPT=0 hsatrace sim -- hsatrace doctor --runtime file";
     let found = diagnose(script, &[]);
     found.fails(&["settings", "output", "runtime"]).says("settings", "HSATRACE_QUEUES");
     found.says("output", "Not a directory").says("other tools", "\"a.so, b.so will load");
-    found.says("variables", "unset DEBUG_CLR_DIRECT_DOORBELL");
-    assert_eq!(found.with_status("warning"), ["other tools", "variables"]);
+    for name in ["DEBUG_CLR_DIRECT", "AMD_DIRECT", "ROCPROFILER_REGISTER", "HSA_ENABLE_INTERRUPT"] {
+        found.says("variables", &format!("unset {name}"));
+    }
+    assert_eq!(found.with_status("warning"), [&["other tools"][..], &["variables"; 4]].concat());
 }
 
 #[test]
@@ -185,4 +212,10 @@ fn the_users_settings_leave_the_self_test_alone() {
     assert!(run.stdout.contains("\nok           shadow       1261 kernels"), "{}", run.stdout);
     assert!(run.stdout.ends_with("Nothing failed, but 4 checks could not be made.\n"));
     assert_eq!(run.traces(), []);
+}
+
+#[test]
+fn its_time_limit_is_written_as_other_times_are() {
+    let run = shell("hsatrace doctor --timeout 5", &[]);
+    assert!(run.stderr.contains("is not a time with a unit"), "{}", run.stderr);
 }

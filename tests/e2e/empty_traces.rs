@@ -55,3 +55,9 @@ fn no_kernel_ran_or_none_matched() {
     assert!(!burst("3").launched(&[]).run().stderr.contains("no kernel"));
     assert!(!burst("3").launched(&["--trace", "hsa"]).run().stderr.contains("no kernel"));
 }
+
+#[test]
+fn the_program_ended_before_its_first_period() {
+    let burst = Workload::new(newest_runtime(), "queues.cpp burst 3 64");
+    assert_says(&burst.launched(&["-P", "900:1:1"]).run(), "under collection_period=900:1:1");
+}

@@ -16,7 +16,7 @@ pub struct Doctor {
     #[arg(long, value_name = "FILE")]
     runtime: Option<PathBuf>,
     /// The time limit of each test
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = hsatrace_config::parse_time)]
     timeout: Duration,
     /// Makes this process one of the doctor's children.
     #[arg(long, hide = true, value_parser = |text: &str| serde_json::from_str::<Probe>(text))]

@@ -1,6 +1,6 @@
 //! `hsatrace env`.
 
-use crate::launch;
+use crate::{launch, say};
 use anyhow::Result;
 use hsatrace_config::{Flags, Settings};
 use std::env;
@@ -18,6 +18,7 @@ impl Env {
     pub fn run(self) -> Result<ExitCode> {
         let mut program = Command::new("");
         launch::add_tracer(&mut program)?.envs(Settings::load(&self.settings)?.to_env());
+        self.settings.notes().for_each(say);
         let mut script = Vec::new();
         for (name, value) in program.get_envs() {
             let value = value.unwrap_or_default();

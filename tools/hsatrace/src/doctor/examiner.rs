@@ -8,12 +8,14 @@ use hsatrace_config::{CAPTURE_SUFFIX, Settings};
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 use tempfile::TempDir;
 
 const MOST_MESSAGES: usize = 4;
+/// A child must be gone before its buffers can be removed, but one stuck in the driver never goes.
+const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
 pub struct Examiner {
     pub runtime: Option<PathBuf>,
@@ -69,17 +71,11 @@ impl Examiner {
     ) -> Result<(T, String)> {
         let [stdout, stderr] = ["stdout", "stderr"].map(|name| folder.join(name));
         command.stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-        let (mut child, started) = (command.spawn()?, Instant::now());
-        let status = loop {
-            if let Some(status) = child.try_wait()? {
-                break status;
-            }
-            if started.elapsed() > self.limit {
-                // No wait follows, since a process that is stuck in the driver does not die.
-                child.kill()?;
-                bail!("it did not finish within {}", humantime::format_duration(self.limit));
-            }
-            thread::sleep(Duration::from_millis(5));
+        let mut child = command.spawn()?;
+        let Some(status) = wait(&mut child, self.limit)? else {
+            child.kill()?;
+            wait(&mut child, TIME_TO_DIE)?;
+            bail!("it did not finish within {}", humantime::format_duration(self.limit));
         };
         let (stdout, stderr) = (text(&stdout)?, text(&stderr)?);
         let lines = Vec::from_iter(stderr.lines().map(|it| it.trim_start_matches("hsatrace: ")));
@@ -91,6 +87,14 @@ impl Examiner {
             _ => bail!("it ended with {status}. {messages}"),
         }
     }
+}
+
+fn wait(child: &mut Child, limit: Duration) -> Result<Option<ExitStatus>> {
+    let started = Instant::now();
+    while child.try_wait()?.is_none() && started.elapsed() < limit {
+        thread::sleep(Duration::from_millis(5));
+    }
+    Ok(child.try_wait()?)
 }
 
 fn text(path: &Path) -> Result<String> {

@@ -72,7 +72,7 @@ fn stamps(untraced: &Work) -> Verdict {
 }
 
 fn write_index(examiner: &Examiner, index: usize) -> Verdict {
-    let remedy = "set HSATRACE_QUEUES=proxy, and report this with --json";
+    let remedy = "set HSATRACE_QUEUES=proxy if that check is ok, and report this with --json";
     match examiner.untraced(Probe::ReadAhead(index)) {
         Ok(ReadAhead { ran_early: false }) => of_hardware("no packet runs before it is published"),
         Ok(_) => Verdict::failed("the GPU ran a packet beyond the queue's write index", remedy),

@@ -37,9 +37,10 @@ pub fn why_no_records(settings: &Settings, counts: &Counts) -> Option<String> {
     if [counts.kernels, counts.copies, counts.calls, counts.unfinished, counts.lost] != [0; 5] {
         return None;
     }
-    Some(match limits(settings) {
-        None => "a process started the HSA runtime, but made no traced call".into(),
-        Some(limits) => format!("a process has no kernel, copy or call under {limits}"),
+    Some(match (counts.filtered, limits(settings)) {
+        (_, Some(limits)) => format!("a process has no kernel, copy or call under {limits}"),
+        (0, None) => "a process started the HSA runtime, but made no traced call".into(),
+        (_, None) => "a process made no traced call while the recording was on".into(),
     })
 }
 
@@ -59,10 +60,11 @@ pub fn why_no_kernels(settings: &Settings, counts: &Counts) -> Option<String> {
 
 /// The settings that leave something out.
 fn limits(settings: &Settings) -> Option<String> {
-    const LIMITING: [&str; 10] = [
+    const LIMITING: [&str; 11] = [
         "start_paused",
         "delay",
         "duration",
+        "collection_period",
         "trace",
         "kernel_include",
         "kernel_exclude",

@@ -7,9 +7,9 @@ use std::fs;
 fn bash_completes_commands_and_settings() {
     let script = r#"eval "$($HSATRACE completions bash)"
         try() { COMP_WORDS=(hsatrace "$@") COMP_CWORD=$#; _hsatrace hsatrace "${@: -1}" ""; echo "${COMPREPLY[@]}"; }
-        try doc; try run --api-inc"#;
+        try doc; try run --api-inc; try run --pm; try doctor --pro"#;
 
-    assert_eq!(Sandbox::new().shell(script).expect(0, "").stdout, "doctor\n--api-include\n");
+    assert_eq!(Sandbox::new().shell(script).expect(0, "").stdout, "doctor\n--api-include\n\n\n");
 }
 
 #[test]

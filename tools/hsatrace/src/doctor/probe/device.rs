@@ -1,14 +1,14 @@
 //! One GPU, with a queue and the empty kernel.
 
 use super::code_object;
-use super::kernel::{Kernel, SYMBOL};
+use super::kernel::Kernel;
 use super::runtime::{Agent, Runtime, call};
 use anyhow::{Context, Result, ensure};
 use hsatrace_hsa::api::id;
+use hsatrace_hsa::loader::Symbol;
 use hsatrace_hsa::queue::{QueueHandle, fence_stores};
 use hsatrace_hsa::runtime::{RUNTIME, pointer};
 use hsatrace_hsa::signal::Signal;
-use std::ffi::CString;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::Release};
 use std::{ptr, slice, thread};
 
@@ -20,7 +20,6 @@ const ORDERED: u64 = 1 << 8 | 2 << 9 | 2 << 11;
 const DISPATCH: u64 = 2;
 const BARRIER_AND: u64 = 3;
 const PROFILE_FULL: u64 = 1;
-const SYMBOL_KERNEL_OBJECT: u32 = 22;
 const SYSTEM_TIMESTAMP_FREQUENCY: u64 = 3;
 
 pub type Words = [u64; 8];
@@ -134,11 +133,10 @@ impl Device {
     }
 }
 
-fn load_kernel(mut gpu: Agent) -> Result<u64> {
+fn load_kernel(gpu: Agent) -> Result<u64> {
     let kernel = Kernel::for_isa(&gpu.describe().isa).context("there is no kernel for this GPU")?;
     let image = code_object::of(&kernel).leak();
-    let name = CString::new(SYMBOL)?;
-    let (mut reader, mut executable, mut symbol) = (0u64, 0u64, 0u64);
+    let (mut reader, mut executable) = (0u64, 0u64);
     // SAFETY: the arguments match the prototypes, and the image is never freed.
     unsafe {
         let from_memory = [image.as_ptr() as u64, image.len() as u64, pointer(&mut reader)];
@@ -146,9 +144,7 @@ fn load_kernel(mut gpu: Agent) -> Result<u64> {
         call(id::HSA_EXECUTABLE_CREATE_ALT, [PROFILE_FULL, 0, 0, pointer(&mut executable)])?;
         call(id::HSA_EXECUTABLE_LOAD_AGENT_CODE_OBJECT, [executable, gpu.0, reader, 0, 0])?;
         call(id::HSA_EXECUTABLE_FREEZE, [executable, 0])?;
-        let by_name = [executable, name.as_ptr() as u64, pointer(&mut gpu.0), pointer(&mut symbol)];
-        call(id::HSA_EXECUTABLE_GET_SYMBOL_BY_NAME, by_name)?;
-        RUNTIME.info(id::HSA_EXECUTABLE_SYMBOL_GET_INFO, symbol, SYMBOL_KERNEL_OBJECT)
+        Symbol::kernels_of(executable).next().map(|(address, _)| address)
     }
     .context("the kernel has no address")
 }
