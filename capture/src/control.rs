@@ -24,6 +24,10 @@ pub enum Command {
     Dump,
     Status,
     Snapshot,
+    /// A breakpoint can be in any code object, and not just in those that waves are in.
+    Step {
+        wants_all_code: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +38,8 @@ pub struct Reply {
     pub dump: Option<String>,
     /// The name of the file beside the capture that a snapshot is about to fill.
     pub snapshot: Option<String>,
+    /// The name of the file beside the capture in which `Step` goes on.
+    pub transcript: Option<String>,
     /// For `Status`.
     pub progress: Option<Progress>,
     pub error: Option<String>,

@@ -90,6 +90,7 @@ impl WriterThread {
     /// Ends the capture and waits for the exports, unless the disk is stalled.
     pub fn finish(&self, tracer: &Tracer) {
         let Some((thread, progress)) = self.running.get() else { return };
+        faults::stepping::interrupt("the program is exiting");
         self.is_closing.store(true, SeqCst);
         tracer.buffers.wake_writer();
         let written = || (tracer.buffers.blocks_begun(), hsatrace_output::bytes_written());
@@ -207,6 +208,14 @@ fn carry_out(command: Command, tracer: &'static Tracer, writer: &mut Writer) -> 
             Ok(path) => reply.snapshot = Some(file_name(&path)),
             Err(cause) => reply.error = Some(format!("cannot write the snapshot: {cause}")),
         },
+        Command::Step { wants_all_code } => {
+            match faults::stepping::begin(tracer, writer.path(), wants_all_code) {
+                Ok(path) => reply.transcript = Some(file_name(&path)),
+                Err(cause) => {
+                    reply.error = Some(format!("cannot write beside the capture: {cause}"))
+                }
+            }
+        }
         Command::Dump => {
             tracer.catch_up();
             match dump(writer) {

@@ -92,7 +92,7 @@ fn comparable(mut facts: Facts) -> Facts {
 
 /// Does nothing unless dbgapi is installed.
 pub fn assert_agrees(path: &Path, what: &str) {
-    let Some(client) = compile::dbgapi_client() else { return };
+    let Some(client) = compile::dbgapi_client("dbgapi") else { return };
     let theirs = output_of(Command::new(client).arg(path));
     let theirs = theirs.lines().map(|line| comparable(serde_json::from_str(line).unwrap()));
     let file = fs::read(path).unwrap();

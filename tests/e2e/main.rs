@@ -42,5 +42,6 @@ mod reports;
 mod settings;
 mod signals;
 mod simulator;
+mod stepping;
 mod tables;
 mod waves;

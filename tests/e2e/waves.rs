@@ -51,30 +51,35 @@ fn try_inspect(path: &Path, flags: &str) -> Run {
     hsatrace(&words)
 }
 
-fn inspect(path: &Path, flags: &str) -> String {
+pub fn inspect(path: &Path, flags: &str) -> String {
     try_inspect(path, flags).assert_success().stdout
 }
 
-/// Where `kernels/waves.hip` has this text.
 fn line_of(text: &str) -> String {
-    let source = fs::read_to_string(workspace().join("tests/workloads/kernels/waves.hip")).unwrap();
-    format!("waves.hip:{}", source.lines().position(|line| line.contains(text)).unwrap() + 1)
+    line_in("waves.hip", text)
+}
+
+/// Where that file of `workloads/kernels` has this text.
+pub fn line_in(file: &str, text: &str) -> String {
+    let source =
+        fs::read_to_string(workspace().join("tests/workloads/kernels").join(file)).unwrap();
+    format!("{file}:{}", source.lines().position(|line| line.contains(text)).unwrap() + 1)
 }
 
 #[track_caller]
-fn assert_has_line(text: &str, parts: &[&str]) {
+pub fn assert_has_line(text: &str, parts: &[&str]) {
     let has = text.lines().any(|line| parts.iter().all(|part| line.contains(part)));
     assert!(has, "no line with {parts:?} in\n{text}");
 }
 
 /// Takes snapshots until the simulator has started that many waves, and returns the last report.
-fn snapshot(program: &mut Running, waves: u64) -> Value {
-    let (pid, folder, mut number) = (program.pid().to_string(), program.output(), 0);
+pub fn snapshot(program: &mut Running, waves: u64) -> Value {
+    let pid = program.pid().to_string();
     let mut last = Value::Null;
     program.wait_until("the waves", || {
-        hsatrace(&[&"snapshot", &pid]).assert_success();
-        number += 1;
-        last = report(&folder, &format!("_snapshot{number}.json"));
+        let text = hsatrace(&[&"snapshot", &pid]).assert_success().stdout;
+        let (_, path) = text.trim_end().rsplit_once("The whole report is in ").unwrap();
+        last = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         last["waves"]["count"] == waves
     });
     last

@@ -26,11 +26,12 @@ pub fn program(runtime: Runtime, source: impl AsRef<Path>) -> PathBuf {
     linked(command, runtime, source)
 }
 
-/// The program that reads a snapshot with AMD's dbgapi, if that is installed.
-pub fn dbgapi_client() -> Option<PathBuf> {
+/// The program for `workloads/tools/NAME.cpp`, if AMD's dbgapi is installed.
+pub fn dbgapi_client(name: &str) -> Option<PathBuf> {
     let (runtime, library) = (Runtime::V7_2, Some(dbgapi_library()).filter(|path| path.exists())?);
     crate::tally::count(DBGAPI);
-    let (mut command, source) = (host_compiler(runtime), workloads().join("tools/dbgapi.cpp"));
+    let (mut command, source) =
+        (host_compiler(runtime), workloads().join(format!("tools/{name}.cpp")));
     command.arg(&source).arg(library);
     Some(linked(command, runtime, &source))
 }

@@ -5,7 +5,8 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, Sym64};
 use object::read::elf::FileHeader;
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 pub struct CodeObject<'a> {
     /// Where the runtime loaded it from.
@@ -63,6 +64,14 @@ impl CodeObject<'_> {
             let address = self.base.wrapping_add(symbol.st_value.get(LE));
             Some((name.ok()?.to_str().ok()?, address, symbol.st_size.get(LE)))
         }))
+    }
+
+    /// Each kernel's mangled name, and the addresses of its code.
+    pub fn kernels(&self) -> impl Iterator<Item = (&str, Range<u64>)> {
+        let all = Vec::from_iter(self.symbols().into_iter().flatten());
+        let names = BTreeSet::from_iter(all.iter().filter_map(|it| it.0.strip_suffix(".kd")));
+        let kernels = all.into_iter().filter(move |(name, ..)| names.contains(name));
+        kernels.map(|(name, start, size)| (name, start..start.saturating_add(size)))
     }
 }
 

@@ -1,14 +1,18 @@
 //! The kernel driver's debug calls, made by a process on itself. See `linux/kfd_ioctl.h`.
 
 use bytemuck::{Pod, Zeroable};
-use std::io::{self, PipeReader, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
 
 const GET_VERSION: libc::c_ulong = 0x8008_4b01;
 const DEBUG_TRAP: libc::c_ulong = 0xc020_4b26;
 const OLDEST_VERSION: [u32; 2] = [1, 13];
 /// Until this is cleared, a new queue cannot be suspended.
 const QUEUE_IS_NEW: u64 = 1 << 30;
+/// A step, a breakpoint, or any `s_trap` but that of an abort.
+pub const WAVE_TRAPPED: u64 = 1 << 1;
+pub const RUNTIME_CHANGED: u64 = 1 << 47;
 const QUEUE_FAILED: u32 = 1 << 30;
 const QUEUE_IS_GONE: u32 = 1 << 31;
 
@@ -16,8 +20,10 @@ const QUEUE_IS_GONE: u32 = 1 << 31;
 enum Operation {
     Enable = 0,
     Disable = 1,
+    SendToRuntime = 2,
     Suspend = 6,
     Resume = 7,
+    NextEvent = 11,
     Queues = 13,
     Devices = 14,
 }
@@ -54,7 +60,9 @@ pub struct Device {
 }
 
 impl Device {
-    pub const ALWAYS_PLACES_WAVES: u32 = 1 << 10;
+    pub fn always_places_waves(&self) -> bool {
+        self.debug_properties & 1 << 10 != 0
+    }
 
     /// Without the domain, which the driver leaves out.
     pub fn pci_address(&self) -> String {
@@ -108,13 +116,14 @@ pub struct Debugger {
     driver: RawFd,
     pub version: [u32; 2],
     pub runtime: Runtime,
-    /// The driver insists on a place to announce exceptions, though we ask for none.
-    _events: (PipeReader, PipeWriter),
+    /// The driver writes a byte for each exception that we get.
+    events: (PipeReader, PipeWriter),
 }
 
 impl Debugger {
-    /// `driver` is this process's descriptor of `/dev/kfd`. All exceptions stay with the runtime.
-    pub fn attach(driver: RawFd) -> Result<Self, Refusal> {
+    /// `driver` is this process's descriptor of `/dev/kfd`. We get the `exceptions` in the
+    /// runtime's place.
+    pub fn attach(driver: RawFd, exceptions: u64) -> Result<Self, Refusal> {
         let refused = |error| Refusal::Call("enable debugging", error);
         let mut version = [0u32; 2];
         // SAFETY: the request writes these two numbers.
@@ -124,15 +133,17 @@ impl Debugger {
         if version < OLDEST_VERSION {
             return Err(Refusal::OldDriver(version[0], version[1]));
         }
-        let (events, mut runtime) = (io::pipe().map_err(refused)?, Runtime::default());
+        let (events, mut runtime) = (event_pipe().map_err(refused)?, Runtime::default());
         let sizes = pair(size_of::<Runtime>() as u32, events.1.as_raw_fd() as u32);
         // SAFETY: `runtime` has the size that is given.
-        unsafe { call(driver, Operation::Enable, &mut [0, &raw mut runtime as u64, sizes]) }
-            .map_err(|error| match error.raw_os_error() {
-                Some(libc::EALREADY) => Refusal::DebuggerAttached,
-                _ => refused(error),
-            })?;
-        let debugger = Self { driver, version, runtime, _events: events };
+        unsafe {
+            call(driver, Operation::Enable, &mut [exceptions, &raw mut runtime as u64, sizes])
+        }
+        .map_err(|error| match error.raw_os_error() {
+            Some(libc::EALREADY) => Refusal::DebuggerAttached,
+            _ => refused(error),
+        })?;
+        let debugger = Self { driver, version, runtime, events };
         match runtime.state {
             0 => Err(Refusal::OldRuntime),
             1 => Ok(debugger),
@@ -164,6 +175,33 @@ impl Debugger {
         }
     }
 
+    /// Returns early once there may be an event.
+    pub fn wait(&self, timeout: Duration) {
+        let mut pipe =
+            libc::pollfd { fd: self.events.0.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+        // SAFETY: it is a list of one.
+        unsafe { libc::poll(&mut pipe, 1, timeout.as_millis() as i32) };
+        let _ = (&self.events.0).read(&mut [0; 4096]);
+    }
+
+    /// Some exceptions, and the id of their queue if they have one.
+    pub fn next_event(&self) -> Result<Option<(u64, u32)>, Refusal> {
+        let mut arguments = [WAVE_TRAPPED | RUNTIME_CHANGED, 0, 0];
+        // SAFETY: it takes no pointers.
+        match unsafe { call(self.driver, Operation::NextEvent, &mut arguments) } {
+            Ok(()) => Ok(Some((arguments[0], (arguments[1] >> 32) as u32))),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            Err(error) => Err(Refusal::Call("report its events", error)),
+        }
+    }
+
+    pub fn forward_trap(&self, queue: &Queue) -> Result<(), Refusal> {
+        let mut arguments = [WAVE_TRAPPED, pair(queue.gpu_id, queue.id), 0];
+        // SAFETY: it takes no pointers.
+        unsafe { call(self.driver, Operation::SendToRuntime, &mut arguments) }
+            .map_err(|error| Refusal::Call("pass a trap on to the runtime", error))
+    }
+
     /// Makes the GPUs write these queues' waves to their save areas.
     pub fn suspend(&self, ids: &[u32]) -> Result<Suspended<'_>, Refusal> {
         let mut marked = ids.to_vec();
@@ -183,8 +221,13 @@ impl Debugger {
 
 impl Drop for Debugger {
     fn drop(&mut self) {
-        // SAFETY: it takes no pointers. It also resumes any queue that is still suspended.
-        let _ = unsafe { call(self.driver, Operation::Disable, &mut [0; 3]) };
+        // SAFETY: they take no pointers.
+        unsafe {
+            // A runtime that has shut down meanwhile waits for this answer, even after we have left.
+            let _ = call(self.driver, Operation::SendToRuntime, &mut [RUNTIME_CHANGED, 0, 0]);
+            // It also resumes any queue that is still suspended.
+            let _ = call(self.driver, Operation::Disable, &mut [0; 3]);
+        }
     }
 }
 
@@ -195,6 +238,13 @@ pub struct Suspended<'a> {
     pub failed: Vec<u32>,
 }
 
+impl Suspended<'_> {
+    /// Leaves the queues for the end of debugging to resume.
+    pub fn until_detached(mut self) {
+        self.ids.clear();
+    }
+}
+
 impl Drop for Suspended<'_> {
     fn drop(&mut self) {
         let mut arguments = [self.ids.as_mut_ptr() as u64, pair(self.ids.len() as u32, 0), 0];
@@ -203,6 +253,18 @@ impl Drop for Suspended<'_> {
             let _ = unsafe { call(self.debugger.driver, Operation::Resume, &mut arguments) };
         }
     }
+}
+
+/// Neither end blocks, since a full pipe would hold up the driver.
+fn event_pipe() -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = io::pipe()?;
+    // A copy is never descriptor 0, 1 or 2, which a program uses even if they were closed.
+    let ends = (reader.try_clone()?, writer.try_clone()?);
+    for end in [ends.0.as_raw_fd(), ends.1.as_raw_fd()] {
+        // SAFETY: the descriptor is open.
+        unsafe { libc::fcntl(end, libc::F_SETFL, libc::O_NONBLOCK) };
+    }
+    Ok(ends)
 }
 
 fn pair(first: u32, second: u32) -> u64 {

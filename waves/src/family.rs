@@ -8,6 +8,11 @@ impl Bits {
     pub fn of(self, word: u32) -> u32 {
         word >> self.1 & u32::MAX >> (31 - (self.0 - self.1))
     }
+
+    pub fn replaced(self, word: u32, value: u32) -> u32 {
+        let mask = self.of(u32::MAX) << self.1;
+        word & !mask | value << self.1 & mask
+    }
 }
 
 /// Some bits of one of a wave's 32 control words: 16 hardware registers, then the 16 `ttmp`
@@ -22,11 +27,11 @@ const fn hwreg(word: usize, high: u32, low: u32) -> Field {
     Field { word, bits: Bits(high, low) }
 }
 
-const fn flag(word: usize, bit: u32) -> Field {
+pub(crate) const fn flag(word: usize, bit: u32) -> Field {
     hwreg(word, bit, bit)
 }
 
-const fn ttmp(number: usize, high: u32, low: u32) -> Field {
+pub(crate) const fn ttmp(number: usize, high: u32, low: u32) -> Field {
     hwreg(FIRST_TTMP + number, high, low)
 }
 
@@ -105,6 +110,9 @@ pub struct Family {
     /// low half of the real PC.
     pub parking: Option<(u32, Field)>,
 
+    /// The bits of special registers that a user cannot change. `None` if we cannot control waves.
+    pub read_only: Option<&'static [(&'static str, u32)]>,
+
     // Private memory.
     /// In the queue's `compute_tmpring_size`.
     pub scratch_blocks: Bits,
@@ -146,6 +154,7 @@ const GFX900: Family = Family {
     wave_in_group: ttmp(11, 5, 0),
     handler_has_run: None,
     parking: Some((0, ttmp(7, 31, 0))),
+    read_only: Some(&[("status", 0xf7cd_fee0), ("trapsts", 0x0fc0_8200), ("mode", 0x0060_0000)]),
     scratch_blocks: Bits(24, 12),
     scratch_block_bytes: 1024,
     scratch_in_register: false,
@@ -163,6 +172,7 @@ const GFX942: Family = Family {
     packet_slot: ttmp(11, 30, 6),
     handler_has_run: Some(ttmp(11, 31, 31)),
     parking: None,
+    read_only: Some(&[("status", 0x67cd_fee0), ("trapsts", 0x0800_8200), ("mode", 0x0040_0000)]),
     scratch_in_register: true,
     ..GFX90A
 };
@@ -185,6 +195,7 @@ const GFX10_3: Family = Family {
     math_enabled: hwreg(8, 18, 12),
     watch_enabled: flag(8, 19),
     parking: None,
+    read_only: None,
     ..GFX900
 };
 

@@ -14,7 +14,7 @@ pub struct Group<'a> {
     pub offset: Option<u64>,
     pub pc: u64,
     pub state: State,
-    /// Their ids, in order.
+    /// Their positions in the snapshot, in order.
     pub waves: Vec<usize>,
 }
 
@@ -52,9 +52,9 @@ impl State {
 /// The likeliest culprits first: stopped waves, then stuck ones, and larger groups before smaller.
 pub fn group<'a>(waves: &[Wave], symbols: &Symbols<'a>) -> Vec<Group<'a>> {
     let mut by_key = BTreeMap::<_, Vec<_>>::new();
-    for (id, wave) in waves.iter().enumerate() {
+    for (position, wave) in waves.iter().enumerate() {
         let key = (wave.device.gpu_id, wave.pc(), symbols.locate(wave), State::of(wave));
-        by_key.entry(key).or_default().push(id);
+        by_key.entry(key).or_default().push(position);
     }
     let groups = by_key.into_iter().map(|((gpu_id, pc, (kernel, offset), state), waves)| Group {
         gpu_id,

@@ -83,6 +83,7 @@ impl Shape {
 }
 
 /// One wave's part of a save area.
+#[derive(Clone, Copy)]
 pub struct Saved<'a> {
     pub shape: Shape,
     /// Its word in the control stack.
@@ -91,6 +92,9 @@ pub struct Saved<'a> {
     pub registers: &'a [u8],
     /// Its workgroup's.
     pub lds: &'a [u8],
+    /// Where those two are in the process.
+    pub address: u64,
+    pub lds_address: u64,
 }
 
 /// All of the area's waves or none, since one wrong size would shift every later register.
@@ -109,9 +113,10 @@ pub fn waves<'a>(
     }
     let bytes = memory.get(address.wrapping_add(used.start), (used.end - used.start) as usize);
     let (stack, mut rest) = bytes.ok_or(MISSING)?.split_at(header.stack_bytes as usize);
+    let lowest = address.wrapping_add(used.start + stack.len() as u64);
     let mut take = |length: usize| {
         let start = rest.len().checked_sub(length).ok_or(MISMATCH)?;
-        rest.split_off(start..).ok_or(MISMATCH)
+        rest.split_off(start..).map(|it| (lowest.wrapping_add(start as u64), it)).ok_or(MISMATCH)
     };
 
     let words = stack.as_chunks().0.iter().skip(PREAMBLE_WORDS);
@@ -131,8 +136,9 @@ pub fn waves<'a>(
         if family.first_in_group.of(word) != 0 {
             group_lds = Some(take(shape.lds_bytes)?);
         }
-        let lds = group_lds.ok_or(MISMATCH)?;
-        waves.push(Saved { shape, word, registers: take(shape.register_bytes())?, lds });
+        let (lds_address, lds) = group_lds.ok_or(MISMATCH)?;
+        let (address, registers) = take(shape.register_bytes())?;
+        waves.push(Saved { shape, word, registers, lds, address, lds_address });
         if family.last_in_group.of(word) != 0 {
             group_lds = None;
         }

@@ -33,6 +33,8 @@ pub struct Notes {
     pub sampled_ms: u64,
     /// For each wave, if there were several samples.
     pub motions: Vec<Motion>,
+    /// For each wave, if they were given ids that last.
+    pub ids: Vec<u32>,
     pub problems: Vec<String>,
 }
 
@@ -59,7 +61,7 @@ impl Motion {
 }
 
 pub struct Decoded<'a> {
-    /// A wave's id is its position here. A workgroup's waves are next to each other.
+    /// A workgroup's waves are next to each other.
     pub waves: Vec<Wave<'a>>,
     /// Why waves are missing or may be wrong.
     pub problems: Vec<String>,
@@ -68,6 +70,10 @@ pub struct Decoded<'a> {
 impl Snapshot<'_> {
     pub fn device_of(&self, queue: &Queue) -> Option<&Device> {
         self.devices.iter().find(|device| device.gpu_id == queue.gpu_id)
+    }
+
+    pub fn handler_version(&self) -> u32 {
+        self.memory.read(self.runtime.loader).unwrap_or(0)
     }
 
     /// Of its memory and code objects, which is nearly all of its file.
@@ -79,7 +85,7 @@ impl Snapshot<'_> {
     /// A damaged save area costs only its own waves.
     pub fn decode(&self) -> Decoded<'_> {
         let (mut waves, mut problems) = (Vec::new(), self.notes.problems.clone());
-        let handler_version = self.memory.read(self.runtime.loader).unwrap_or(0);
+        let handler_version = self.handler_version();
         if !KNOWN_HANDLERS.contains(&handler_version) {
             problems.push(format!(
                 "the runtime's trap handler has the unknown version {handler_version}, so the \
@@ -101,8 +107,7 @@ impl Snapshot<'_> {
                 }
                 continue;
             };
-            let is_placed = self.runtime.places_waves != 0
-                || device.debug_properties & Device::ALWAYS_PLACES_WAVES != 0;
+            let is_placed = self.runtime.places_waves != 0 || device.always_places_waves();
             for (xcc, area) in queue.save_areas(device).enumerate() {
                 let found = save_area::waves(family, &self.memory, area, queue.save_bytes_per_xcc);
                 let found = found.unwrap_or_else(|cause| {
@@ -118,6 +123,7 @@ impl Snapshot<'_> {
                     unclaimed = rest;
                     workgroups += family.first_in_group.of(saved.word) as usize;
                     waves.push(Wave {
+                        id: self.notes.ids.get(waves.len()).copied().unwrap_or(waves.len() as u32),
                         saved,
                         family,
                         device,

@@ -11,7 +11,10 @@ use std::ops::Range;
 const NAMED_SCALARS: usize = 108;
 const NAMED_VECTORS: usize = 256;
 
+#[derive(Clone, Copy)]
 pub struct Wave<'a> {
+    /// Its position in the snapshot, unless it was given one that lasts.
+    pub id: u32,
     pub saved: Saved<'a>,
     pub family: &'static Family,
     pub device: &'a Device,
@@ -28,7 +31,7 @@ pub struct Wave<'a> {
 }
 
 /// Where in its dispatch a wave belongs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Place {
     /// In the queue that the hardware reads.
     pub packet: Option<u64>,
@@ -43,13 +46,13 @@ impl<'a> Wave<'a> {
         bytemuck::pod_read_unaligned(&self.saved.registers[offset..offset + 4])
     }
 
-    fn words(&self, first: usize, count: usize) -> u64 {
+    pub(crate) fn words(&self, first: usize, count: usize) -> u64 {
         (first..first + count)
             .rev()
             .fold(0, |high, number| high << 32 | u64::from(self.word(number)))
     }
 
-    fn control(&self, first: usize, count: usize) -> u64 {
+    pub(crate) fn control(&self, first: usize, count: usize) -> u64 {
         self.words(self.saved.shape.scalars + first, count)
     }
 
@@ -57,7 +60,7 @@ impl<'a> Wave<'a> {
         field.bits.of(self.control(field.word, 1) as u32)
     }
 
-    fn has(&self, field: impl Into<Option<Field>>) -> bool {
+    pub(crate) fn has(&self, field: impl Into<Option<Field>>) -> bool {
         field.into().is_some_and(|field| self.field(field) != 0)
     }
 
@@ -83,10 +86,14 @@ impl<'a> Wave<'a> {
     pub fn pc(&self) -> u64 {
         match self.family.parking {
             Some((since, low)) if self.handler_version >= since && self.is_trapped() => {
-                u64::from(self.field(family::PARKED_PC_HIGH)) << 32 | u64::from(self.field(low))
+                self.parked_pc(low)
             }
             _ => self.control(family::PC, 2),
         }
+    }
+
+    pub(crate) fn parked_pc(&self, low: Field) -> u64 {
+        u64::from(self.field(family::PARKED_PC_HIGH)) << 32 | u64::from(self.field(low))
     }
 
     /// A bit for each active lane.
@@ -136,7 +143,7 @@ impl<'a> Wave<'a> {
         self.queue.dispatch(self.place()?.packet?, self.memory)
     }
 
-    fn scalar_count(&self) -> usize {
+    pub(crate) fn scalar_count(&self) -> usize {
         self.saved.shape.scalars.min(NAMED_SCALARS) - self.family.aliased_scalars
     }
 
@@ -149,25 +156,30 @@ impl<'a> Wave<'a> {
         (FIRST_TTMP..CONTROL_BYTES / 4).map(|word| self.control(word, 1) as u32)
     }
 
-    /// Each one's name, value and width in bits.
-    pub fn specials(&self) -> Vec<(&'static str, u64, usize)> {
-        let (lanes, aliased) = (self.saved.shape.lanes, self.family.aliased_scalars);
-        let vcc = self.words(self.scalar_count() + aliased - 2, lanes / 32);
+    /// Each one's name, first word and number of words.
+    pub(crate) fn special_places(&self) -> Vec<(&'static str, usize, usize)> {
+        let (shape, aliased) = (self.saved.shape, self.family.aliased_scalars);
         let mut all = vec![
-            ("pc", self.pc(), 64),
-            ("exec", self.exec(), lanes),
-            ("vcc", vcc, lanes),
-            ("m0", self.control(0, 1), 32),
+            ("pc", shape.scalars + family::PC, 2),
+            ("exec", shape.scalars + family::EXEC, shape.lanes / 32),
+            ("vcc", self.scalar_count() + aliased - 2, shape.lanes / 32),
+            ("m0", shape.scalars, 1),
         ];
-        let mut word = family::EXEC + 2;
+        let mut word = shape.scalars + family::EXEC + 2;
         for &(name, words) in self.family.hardware {
-            all.push((name, self.control(word, words), 32 * words));
+            all.push((name, word, words));
             word += words;
         }
-        if aliased > 2 {
-            all.push(("flat_scratch", self.words(self.scalar_count(), 2), 64));
-        }
+        all.extend((aliased > 2).then(|| ("flat_scratch", self.scalar_count(), 2)));
         all
+    }
+
+    /// Each one's name, value and width in bits.
+    pub fn specials(&self) -> Vec<(&'static str, u64, usize)> {
+        let read = |(name, first, count)| {
+            (name, if name == "pc" { self.pc() } else { self.words(first, count) }, 32 * count)
+        };
+        self.special_places().into_iter().map(read).collect()
     }
 
     /// From `v0` on, each with four bytes for each lane. A wave can free them just before it ends.

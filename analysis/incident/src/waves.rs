@@ -49,10 +49,11 @@ impl Waves {
         }
         let waves = |count: usize| counted(count as u64, "wave", "waves");
         let (mut lines, mut rest) = (vec![format!("Found {}", waves(self.count))], self.count);
-        for WaveGroup { count, state, location, code, .. } in
+        for WaveGroup { count, state, location, code, first_wave, .. } in
             self.groups.iter().take(Self::GROUPS_SHOWN)
         {
-            lines.push(format!("  {}, {state}, at {location}", waves(*count)));
+            let group = format!("{}, {state}, at {location}", waves(*count));
+            lines.push(format!("  {group} (first: wave {first_wave})"));
             lines.extend(code.iter().map(|line| format!("  {}", line.trim_end())));
             rest = rest.saturating_sub(*count);
         }

@@ -7,6 +7,7 @@ mod arguments;
 mod handlers;
 mod ledger;
 mod observe;
+pub mod stepping;
 mod waits;
 mod watchdog;
 mod waves;
@@ -130,7 +131,7 @@ fn report(tracer: &'static Tracer, incident: Incident, target: Option<Target>) {
     let mut report = explain(&incident, None, live.as_deref(), settings);
     let headline = report.headline();
     let wants_window = tracer.settings.keep_last.is_some() && incident != Incident::Snapshot;
-    within(SHORT_STEP, move || mark(tracer, incident, &headline));
+    within(SHORT_STEP, move || mark(tracer, incident != Incident::Snapshot, &headline));
     let window = has_disk.then(|| tracer.writer.save(tracer, wants_window, LONG_STEP)).flatten();
     let capture = tracer.writer.capture().filter(|_| has_disk);
     let read = move || capture.map(|_| explain(&incident, capture, live.as_deref(), settings));
@@ -173,9 +174,9 @@ fn waves_of(tracer: &'static Tracer, incident: Incident, stem: Option<PathBuf>) 
     }
 }
 
-/// For the timeline, and for every summary of the run.
-fn mark(tracer: &Tracer, incident: Incident, headline: &str) {
-    if incident != Incident::Snapshot {
+/// For the timeline, and if it is noted, for every summary of the run.
+fn mark(tracer: &Tracer, is_noted: bool, headline: &str) {
+    if is_noted {
         tracer.buffers.define(&Definition::Note(headline.into()));
     }
     let Some(thread) = thread::current() else { return };

@@ -1,17 +1,19 @@
 //! The waves of a fault or a snapshot.
 
+use super::stepping;
 use crate::topology::driver_descriptor;
 use crate::tracer::Tracer;
 use hsatrace_incident::evidence::Incident;
 use hsatrace_incident::model::Hex;
 use hsatrace_incident::{WaveGroup, Waves};
 use hsatrace_output::names::demangle;
-use hsatrace_waves::Snapshot;
 use hsatrace_waves::code::{Symbols, location};
 use hsatrace_waves::group::group;
+use hsatrace_waves::{Ids, Snapshot};
 use parking_lot::Mutex;
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
+use std::os::fd::RawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -27,8 +29,19 @@ const MOST_GROUPS: usize = 100;
 /// unless the disk has refused that.
 pub fn section(tracer: &'static Tracer, incident: &Incident, stem: Option<&Path>) -> Waves {
     let start = Instant::now();
-    let samples = if *incident == Incident::Snapshot { SAMPLES_ON_REQUEST } else { 1 };
-    let snapshot = match take(samples, start + COPYING) {
+    let is_on_request = *incident == Incident::Snapshot;
+    if !is_on_request {
+        stepping::interrupt("the GPU has reported an error");
+    }
+    let taken = at_the_driver(Duration::ZERO, |driver, ids| {
+        let (samples, ids) =
+            if is_on_request { (SAMPLES_ON_REQUEST, Some(ids)) } else { (1, None) };
+        hsatrace_waves::take(driver, samples, ids, start + COPYING)
+    });
+    let snapshot = match taken {
+        Err(_) if stepping::is_under_way() => {
+            return Waves::missing("`hsatrace step` is under way");
+        }
         Ok(snapshot) => snapshot,
         Err(cause) => return Waves::missing(cause),
     };
@@ -46,11 +59,16 @@ pub fn section(tracer: &'static Tracer, incident: &Incident, stem: Option<&Path>
     waves
 }
 
-fn take(samples: u32, deadline: Instant) -> Result<Snapshot<'static>, String> {
-    static AT_THE_DRIVER: Mutex<()> = Mutex::new(());
-    let _turn = AT_THE_DRIVER.try_lock().ok_or("the driver has not answered an earlier request")?;
+/// The driver allows one debugger at a time.
+pub fn at_the_driver<T, E: ToString>(
+    patience: Duration,
+    work: impl FnOnce(RawFd, &mut Ids) -> Result<T, E>,
+) -> Result<T, String> {
+    static IDS: Mutex<Option<Ids>> = Mutex::new(None);
+    let mut ids =
+        IDS.try_lock_for(patience).ok_or("the driver has not answered an earlier request")?;
     let driver = driver_descriptor().ok_or("the process does not have /dev/kfd open")?;
-    hsatrace_waves::take(driver, samples, deadline).map_err(|refusal| refusal.to_string())
+    work(driver, ids.get_or_insert_default()).map_err(|cause| cause.to_string())
 }
 
 fn summarize(snapshot: &Snapshot) -> Waves {
@@ -63,7 +81,7 @@ fn summarize(snapshot: &Snapshot) -> Waves {
             pc: Hex(group.pc),
             location: location(kernel.as_deref(), group.offset, group.pc),
             kernel,
-            first_wave: group.waves[0],
+            first_wave: decoded.waves[group.waves[0]].id as usize,
             code: Vec::new(),
         }
     });
@@ -72,7 +90,7 @@ fn summarize(snapshot: &Snapshot) -> Waves {
 }
 
 /// For the owner alone, since registers are the program's data. It gets its name when it is whole.
-fn save(snapshot: &Snapshot, path: PathBuf, reserve: u64) -> io::Result<PathBuf> {
+pub fn save(snapshot: &Snapshot, path: PathBuf, reserve: u64) -> io::Result<PathBuf> {
     let partial = path.with_added_extension("partial");
     // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
     let file = File::options().write(true).create_new(true).mode(0o600).open(&partial)?.try_clone();

@@ -63,8 +63,7 @@ pub enum Size {
 }
 
 fn put(word: &mut u32, bits: Bits, value: u32) {
-    let mask = bits.of(u32::MAX) << bits.1;
-    *word = *word & !mask | value << bits.1 & mask;
+    *word = bits.replaced(*word, value);
 }
 
 impl Recipe {

@@ -28,9 +28,7 @@ fn try_add_to(waves: &mut Waves) -> Result<()> {
     let snapshot = Snapshot::parse(&file)?;
     let mut view = View::new(&snapshot);
     for group in waves.groups.iter_mut().take(Waves::GROUPS_SHOWN) {
-        // The code stands between two lines of heading and the registers.
-        let lines = view.wave(group.first_wave)?.into_iter().skip(2);
-        group.code = lines.take_while(|line| !line.is_empty()).collect();
+        group.code = view.site(view.position(group.first_wave as u32)?);
     }
     Ok(())
 }

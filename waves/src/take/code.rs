@@ -18,7 +18,14 @@ const PAGE_BYTES: u64 = 4096;
 const HEAD_BYTES: u64 = 1024;
 const DESCRIPTOR_BYTES: u64 = 64;
 
-pub fn copy(snapshot: &mut Snapshot, copier: &mut Copier) -> io::Result<()> {
+/// With `wants_all`, also those that no wave is in.
+pub fn copy(snapshot: &mut Snapshot, wants_all: bool, copier: &mut Copier) {
+    if let Err(error) = try_copy(snapshot, wants_all, copier) {
+        snapshot.notes.problems.push(format!("cannot list the code objects: {error}"));
+    }
+}
+
+fn try_copy(snapshot: &mut Snapshot, wants_all: bool, copier: &mut Copier) -> io::Result<()> {
     let waves = snapshot.decode().waves;
     let pcs: BTreeSet<_> = waves.iter().map(|wave| wave.pc()).collect();
     let descriptors: BTreeSet<_> =
@@ -28,7 +35,8 @@ pub fn copy(snapshot: &mut Snapshot, copier: &mut Copier) -> io::Result<()> {
         let _ = copier.keep(&mut snapshot.memory, *descriptor, DESCRIPTOR_BYTES);
     }
     let loaded = list(&mut snapshot.memory, snapshot.runtime.loader, copier)?;
-    let holders = pcs.iter().chain(&descriptors).filter_map(|&address| {
+    let bases = loaded.keys().filter(|_| wants_all);
+    let holders = pcs.iter().chain(&descriptors).chain(bases).filter_map(|&address| {
         loaded.range(..=address).next_back().map(|(base, uri)| ((*base, uri), address))
     });
     for ((base, uri), address) in holders.rev().collect::<BTreeMap<_, _>>() {
@@ -98,12 +106,7 @@ fn fetch(
 /// What a URI such as `file:///a%20b#offset=4096&size=100` or `memory://7#offset=0x10&size=100` names.
 fn original(uri: &str, copier: &mut Copier) -> Option<Vec<u8>> {
     let (place, range) = uri.split_once(['#', '?']).unwrap_or((uri, ""));
-    let number = |key| {
-        let text = range.split('&').find_map(|pair| pair.strip_prefix(key))?;
-        text.strip_prefix("0x")
-            .map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16))
-            .ok()
-    };
+    let number = |key| crate::number(range.split('&').find_map(|pair| pair.strip_prefix(key))?);
     let (offset, size) = (number("offset=").unwrap_or(0), number("size="));
     let Some(path) = place.strip_prefix("file://") else { return copier.read(offset, size?).ok() };
     let path: Vec<u8> = percent_decode_str(path).collect();

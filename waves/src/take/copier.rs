@@ -2,6 +2,7 @@
 
 use crate::Memory;
 use crate::core_file::MOST_PIECES;
+use crate::process::Process;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -16,15 +17,14 @@ const STEP_BYTES: usize = 1 << 20;
 const LINE_BYTES: u64 = 64;
 
 pub struct Copier {
-    /// Unlike a pointer, it reaches device memory, and a bad address is only an error.
-    process: File,
+    process: Process,
     pub deadline: Instant,
     bytes_left: u64,
 }
 
 impl Copier {
     pub fn new(deadline: Instant) -> io::Result<Self> {
-        Ok(Self { process: File::open("/proc/self/mem")?, deadline, bytes_left: MOST_BYTES })
+        Ok(Self { process: Process::open(false)?, deadline, bytes_left: MOST_BYTES })
     }
 
     pub fn read_file(
@@ -44,7 +44,7 @@ impl Copier {
             let done = bytes.len();
             bytes.resize((done + STEP_BYTES).min(length as usize), 0);
             let at = start.saturating_add(done as u64);
-            file.unwrap_or(&self.process).read_exact_at(&mut bytes[done..], at)?;
+            file.unwrap_or(&self.process.0).read_exact_at(&mut bytes[done..], at)?;
         }
         self.bytes_left = left;
         Ok(bytes)

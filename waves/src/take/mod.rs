@@ -2,14 +2,16 @@
 
 mod code;
 mod copier;
+mod held;
 
-use crate::driver::{Debugger, Queue, Refusal};
-use crate::queue::PACKET_BYTES;
-use crate::save_area::Header;
-use crate::{Memory, Motion, Snapshot};
-use copier::Copier;
+pub use copier::Copier;
+pub use held::Held;
+
+use crate::driver::{Debugger, Refusal};
+use crate::edit::Edit;
+use crate::process::Process;
+use crate::{Ids, Motion, Snapshot};
 use std::collections::BTreeSet;
-use std::io;
 use std::ops::Range;
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
@@ -18,20 +20,23 @@ const BETWEEN_SAMPLES: Duration = Duration::from_millis(100);
 /// Private memory lies on the device, where reading is slow, and can be many gigabytes.
 const MOST_SCRATCH_BYTES: u64 = 64 << 20;
 const SCRATCH_TIME: Duration = Duration::from_secs(2);
-/// The runtime's `r_debug`, and its `amd_queue_t` from the read index on.
-const LOADER_BYTES: u64 = 40;
-const QUEUE_BYTES: u64 = 64;
 
 /// Samples after the first only show which waves move. Copying stops at `deadline`, but a call to
-/// the driver may not return by then, so this needs a thread that can be left behind.
-pub fn take(driver: RawFd, samples: u32, deadline: Instant) -> Result<Snapshot<'static>, Refusal> {
+/// the driver may not return by then, so this needs a thread that can be left behind. With `ids`,
+/// the waves are tagged.
+pub fn take(
+    driver: RawFd,
+    samples: u32,
+    ids: Option<&mut Ids>,
+    deadline: Instant,
+) -> Result<Snapshot<'static>, Refusal> {
     let copier = || Copier::new(deadline).map_err(Refusal::Memory);
     let (mut first_copier, start) = (copier()?, Instant::now());
-    let mut snapshot = sample(driver, &mut first_copier, copy_scratch)?;
-    if let Err(error) = code::copy(&mut snapshot, &mut first_copier) {
-        snapshot.notes.problems.push(format!("cannot list the code objects: {error}"));
-    }
-    (snapshot.notes.pid, snapshot.notes.samples) = (std::process::id(), 1);
+    let mut snapshot = sample(driver, &mut first_copier, |snapshot, copier| {
+        ids.into_iter().for_each(|ids| tag(snapshot, ids));
+        copy_scratch(snapshot, copier);
+    })?;
+    code::copy(&mut snapshot, false, &mut first_copier);
 
     let first = if samples > 1 { fingerprints(&snapshot) } else { Vec::new() };
     for _ in (1..samples).take_while(|_| !first.is_empty()) {
@@ -63,7 +68,7 @@ fn holds_as_much(later: &Snapshot, first: &Snapshot) -> bool {
     later.decode().problems.iter().all(|problem| known.contains(problem))
 }
 
-/// A wave has no name that lasts from one suspension to the next, so it is known by its registers.
+/// Not every wave can be tagged, so here each is known by its registers.
 fn fingerprints(snapshot: &Snapshot) -> Vec<(u32, u32, u64)> {
     snapshot
         .decode()
@@ -73,64 +78,38 @@ fn fingerprints(snapshot: &Snapshot) -> Vec<(u32, u32, u64)> {
         .collect()
 }
 
-/// Copies to memory, so that the queues never wait for a disk.
-fn sample(
+/// Without private memory, and with all code objects or those that waves are in.
+pub fn take_code(
     driver: RawFd,
-    copier: &mut Copier,
-    while_suspended: fn(&mut Snapshot, &mut Copier),
+    wants_all: bool,
+    deadline: Instant,
 ) -> Result<Snapshot<'static>, Refusal> {
-    let debugger = Debugger::attach(driver)?;
-    let (devices, mut queues) = (debugger.devices()?, debugger.queues()?);
-    let ids = queues.iter().filter(|queue| queue.runs_waves()).map(|queue| queue.id);
-    let suspended = debugger.suspend(&Vec::from_iter(ids))?;
-    // The others' save areas hold what an earlier suspension left.
-    queues.retain(|queue| suspended.ids.contains(&queue.id));
-    // If time or room runs out, it should not be for the queue that failed.
-    queues.sort_by_key(|queue| (queue.exceptions == 0, queue.id));
-
-    let (driver_version, runtime) = (debugger.version, debugger.runtime);
-    let mut snapshot = Snapshot { driver_version, runtime, devices, queues, ..Snapshot::default() };
-    let mut problems: Vec<_> = suspended
-        .failed
-        .iter()
-        .map(|id| format!("the driver could not suspend queue {id}"))
-        .collect();
-    copier.keep(&mut snapshot.memory, runtime.loader, LOADER_BYTES).map_err(Refusal::Memory)?;
-    for queue in &snapshot.queues {
-        let areas = snapshot.device_of(queue).into_iter().flat_map(|gpu| queue.save_areas(gpu));
-        let areas: Vec<_> = areas.collect();
-        if let Err(error) = copy_queue(queue, &areas, &mut snapshot.memory, copier) {
-            problems.push(format!("cannot copy queue {}: {error}", queue.id));
-        }
-    }
-    snapshot.notes.problems = problems;
-    while_suspended(&mut snapshot, copier);
+    let mut copier = Copier::new(deadline).map_err(Refusal::Memory)?;
+    let mut snapshot = sample(driver, &mut copier, |_, _| {})?;
+    snapshot.notes.problems.clear();
+    code::copy(&mut snapshot, wants_all, &mut copier);
     Ok(snapshot)
 }
 
-fn copy_queue(
-    queue: &Queue,
-    areas: &[u64],
-    memory: &mut Memory,
+fn tag(snapshot: &mut Snapshot, ids: &mut Ids) {
+    let assigned = ids.assign(&snapshot.decode().waves);
+    let writes = assigned.iter().flat_map(|(_, edit)| edit).flat_map(Edit::writes);
+    let written = Process::open(true).and_then(|process| process.write(writes));
+    snapshot.notes.ids = assigned.into_iter().map(|(id, _)| id).collect();
+    let problem = written.err().map(|error| format!("the waves' ids will not last: {error}"));
+    snapshot.notes.problems.extend(problem);
+}
+
+fn sample(
+    driver: RawFd,
     copier: &mut Copier,
-) -> io::Result<()> {
-    for &area in areas {
-        copier.keep(memory, area, 40)?;
-        // Decoding reports a damaged header.
-        if let Some(Ok(used)) =
-            memory.read::<Header>(area).map(|it| it.used(queue.save_bytes_per_xcc))
-        {
-            copier.keep(memory, area + used.start, used.end - used.start)?;
-        }
-    }
-    // The read index first, so that it cannot have passed the write index.
-    copier.keep(memory, queue.read_pointer, QUEUE_BYTES)?;
-    copier.keep(memory, queue.write_pointer, 8)?;
-    let pending = queue.pending(memory);
-    let count = pending.end - pending.start;
-    let before_wrap = count.min(queue.slots() - pending.start % queue.slots());
-    copier.keep(memory, queue.packet_address(pending.start), before_wrap * PACKET_BYTES)?;
-    copier.keep(memory, queue.ring, (count - before_wrap) * PACKET_BYTES)
+    while_suspended: impl FnOnce(&mut Snapshot, &mut Copier),
+) -> Result<Snapshot<'static>, Refusal> {
+    let debugger = Debugger::attach(driver, 0)?;
+    let held = Held::suspend(&debugger, |_| true)?;
+    let mut snapshot = held.copy(copier)?;
+    while_suspended(&mut snapshot, copier);
+    Ok(snapshot)
 }
 
 /// That of stopped waves first.

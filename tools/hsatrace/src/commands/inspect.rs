@@ -19,7 +19,7 @@ pub struct Inspect {
     waves: bool,
     /// Show this wave, with its special registers
     #[arg(long, value_name = "N")]
-    wave: Option<usize>,
+    wave: Option<u32>,
     /// Show its scalar and vector registers
     #[arg(long, requires = "wave")]
     regs: bool,
@@ -35,12 +35,7 @@ pub struct Inspect {
 }
 
 fn part(text: &str) -> Result<Range<usize>, &'static str> {
-    let number = |text: &str| {
-        let text = text.trim().to_lowercase();
-        text.strip_prefix("0x")
-            .map_or_else(|| text.parse(), |hex| usize::from_str_radix(hex, 16))
-            .ok()
-    };
+    let number = |text| hsatrace_waves::number(text).map(|number| number as usize);
     let range = text.split_once(':').and_then(|(start, length)| {
         Some(number(start)?..number(start)?.checked_add(number(length)?)?)
     });
@@ -62,9 +57,9 @@ impl Inspect {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn wave(&self, view: &mut View, id: usize) -> Result<Vec<String>> {
-        let mut lines = view.wave(id)?;
-        let wave = &view.decoded.waves[id];
+    fn wave(&self, view: &mut View, id: u32) -> Result<Vec<String>> {
+        let position = view.position(id)?;
+        let (mut lines, wave) = (view.wave(position), &view.decoded.waves[position]);
         let lanes = wave.saved.shape.lanes;
         ensure!(
             self.lane.is_none_or(|lane| lane < lanes),

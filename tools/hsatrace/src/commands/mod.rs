@@ -13,6 +13,7 @@ mod report;
 mod run;
 mod sim;
 mod snapshot;
+mod step;
 mod top;
 mod view;
 
@@ -41,6 +42,8 @@ pub enum Command {
     Snapshot(snapshot::Snapshot),
     /// Show the waves in a snapshot: where they are, their registers and their memory
     Inspect(inspect::Inspect),
+    /// Step one wave of a running program, wait for one at a breakpoint, or change one
+    Step(step::Step),
     /// Run a program on a simulated GPU
     Sim(sim::Sim),
     /// Check that tracing works here, with a self-test on each GPU
@@ -66,6 +69,7 @@ impl Command {
             Self::Ctl(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Inspect(command) => command.run(),
+            Self::Step(command) => command.run(),
             Self::Sim(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Env(command) => command.run(),

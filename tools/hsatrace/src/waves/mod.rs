@@ -1,10 +1,14 @@
 //! A snapshot's queues, dispatches and waves as text.
 
+mod breakpoint;
 mod contents;
 mod disassembler;
 mod site;
+mod steps;
 
+pub use breakpoint::find as find_breakpoints;
 pub use contents::{dump, registers};
+pub use steps::Steps;
 
 use anyhow::{Context, Result, ensure};
 use hsatrace_config::CAPTURE_SUFFIX;
@@ -154,8 +158,9 @@ impl<'a> View<'a> {
             lines.extend((position <= GROUPS_WITH_CODE).then(String::new));
             let (count, state) = (waves(group.waves.len()), group.state.words());
             lines.push(format!(
-                "{count}, {state}, at {} (first: wave {first})",
-                self.location(&self.decoded.waves[first])
+                "{count}, {state}, at {} (first: wave {})",
+                self.location(&self.decoded.waves[first]),
+                self.decoded.waves[first].id
             ));
             if position < GROUPS_WITH_CODE {
                 lines.extend(self.site(first));
@@ -173,8 +178,9 @@ impl<'a> View<'a> {
         hsatrace_waves::code::location(kernel.map(demangle).as_deref(), offset, wave.pc())
     }
 
-    fn site(&mut self, id: usize) -> Vec<String> {
-        let wave = &self.decoded.waves[id];
+    /// The source lines and instructions around that wave's PC.
+    pub fn site(&mut self, position: usize) -> Vec<String> {
+        let wave = &self.decoded.waves[position];
         let function = self.symbols.at(wave.pc()).map(|(_, offset)| wave.pc() - offset);
         self.sites.describe(wave, function)
     }
@@ -193,34 +199,39 @@ impl<'a> View<'a> {
         )
     }
 
-    fn summary(&self, id: usize, wave: &Wave) -> String {
+    fn summary(&self, wave: &Wave) -> String {
         let (active, lanes) = (wave.exec().count_ones(), wave.saved.shape.lanes);
         let (state, location) = (State::of(wave).words(), self.location(wave));
-        format!("wave {id}: {state}, at {location}, {active} of {lanes} lanes active")
+        format!("wave {}: {state}, at {location}, {active} of {lanes} lanes active", wave.id)
     }
 
     pub fn listing(&self) -> Vec<String> {
         let (mut lines, mut workgroup) = (self.heading(), None);
-        for (id, wave) in self.decoded.waves.iter().enumerate() {
+        for wave in &self.decoded.waves {
             if workgroup.replace(wave.workgroup_number) != Some(wave.workgroup_number) {
                 lines.push(self.workgroup(wave));
             }
-            lines.push(format!("  {}", self.summary(id, wave)));
+            lines.push(format!("  {}", self.summary(wave)));
         }
         lines
     }
 
-    pub fn wave(&mut self, id: usize) -> Result<Vec<String>> {
-        let wave = self.decoded.waves.get(id).with_context(|| {
+    pub fn position(&self, id: u32) -> Result<usize> {
+        let all = &self.decoded.waves;
+        all.iter().position(|wave| wave.id == id).with_context(|| {
             format!(
-                "there is no wave {id}: the snapshot has {}, counted from 0",
-                waves(self.decoded.waves.len())
+                "there is no wave {id}: the snapshot has {}, which --waves lists",
+                waves(all.len())
             )
-        })?;
-        let mut lines = vec![self.workgroup(wave), format!("  {}", self.summary(id, wave))];
+        })
+    }
+
+    pub fn wave(&mut self, position: usize) -> Vec<String> {
+        let wave = &self.decoded.waves[position];
+        let mut lines = vec![self.workgroup(wave), format!("  {}", self.summary(wave))];
         let specials = Vec::from_iter(contents::specials(wave));
-        lines.extend(self.site(id));
+        lines.extend(self.site(position));
         lines.extend([String::new(), "Special registers".into()].into_iter().chain(specials));
-        Ok(lines)
+        lines
     }
 }

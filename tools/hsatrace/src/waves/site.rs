@@ -4,6 +4,7 @@ use super::disassembler::{Comgr, Instruction, raw};
 use crate::symbols;
 use addr2line::Loader;
 use hsatrace_waves::code::CodeObject;
+use hsatrace_waves::edit::LONGEST_INSTRUCTION;
 use hsatrace_waves::{Stop, Wave};
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -26,10 +27,20 @@ pub struct Sites<'a> {
     shows_instructions: bool,
 }
 
+fn part<'a>(code: &'a CodeObject, start: u64, most_bytes: usize) -> &'a [u8] {
+    let bytes = code.bytes_at(start).unwrap_or_default();
+    &bytes[..bytes.len().min(most_bytes)]
+}
+
 fn load(code: &CodeObject) -> Option<Loader> {
     let mut file = code.is_file.then(tempfile::NamedTempFile::new)?.ok()?;
     file.write_all(&code.bytes).ok()?;
     Loader::new(file.path()).ok()
+}
+
+fn file_and_line(loader: Option<&Loader>, code: &CodeObject, address: u64) -> Option<String> {
+    let place = loader?.find_location(address.wrapping_sub(code.base)).ok()??;
+    Some(format!("{}:{}", place.file?.rsplit('/').next()?, place.line?))
 }
 
 impl<'a> Sites<'a> {
@@ -47,6 +58,45 @@ impl<'a> Sites<'a> {
         self.shows_instructions = false;
     }
 
+    /// `None` if the code object has only its loaded image.
+    pub fn loader(&mut self, code: &CodeObject) -> Option<&Loader> {
+        self.loaders.entry(code.base).or_insert_with(|| load(code)).as_ref()
+    }
+
+    /// `None` without a comgr that knows the architecture.
+    pub fn disassemble(
+        &self,
+        architecture: &str,
+        code: &CodeObject,
+        start: u64,
+        most_bytes: usize,
+    ) -> Option<Vec<Instruction>> {
+        let comgr = self.comgr.get_or_init(Comgr::load).as_ref()?;
+        comgr.disassemble(architecture, start, part(code, start, most_bytes))
+    }
+
+    fn code_at(&self, pc: u64) -> Option<&'a CodeObject<'a>> {
+        self.code_objects.iter().find(|code| code.bytes_at(pc).is_some())
+    }
+
+    /// Its mangled name and the PC's offset in it. Only a file has those that are not kernels.
+    pub fn function(&mut self, pc: u64) -> Option<(String, u64)> {
+        let code = self.code_at(pc)?;
+        let symbol = self.loader(code)?.find_symbol_info(pc - code.base)?;
+        Some((symbol.name().into(), pc - code.base - symbol.address()))
+    }
+
+    /// Its text and its source line, as far as they are known.
+    pub fn instruction(&mut self, architecture: &str, pc: u64) -> (String, String) {
+        let Some(code) = self.code_at(pc) else {
+            return Default::default();
+        };
+        let all = self.disassemble(architecture, code, pc, 4 * LONGEST_INSTRUCTION);
+        let text =
+            all.into_iter().flatten().next().map_or_else(|| raw(part(code, pc, 4)), |it| it.text);
+        (text, file_and_line(self.loader(code), code, pc).unwrap_or_default())
+    }
+
     /// `function` is the start of the one that holds the PC, if known.
     pub fn describe(&mut self, wave: &Wave, function: Option<u64>) -> Vec<String> {
         let (mut pc, stops) = (wave.pc(), wave.stops());
@@ -61,7 +111,8 @@ impl<'a> Sites<'a> {
             pc -= 4;
         }
 
-        let loader = self.loaders.entry(code.base).or_insert_with(|| load(code)).as_ref();
+        self.loader(code);
+        let loader = self.loaders[&code.base].as_ref();
         let frames = |address: u64| {
             loader.map_or_else(Vec::new, |it| symbols::lines(it, address.wrapping_sub(code.base)))
         };
@@ -86,29 +137,24 @@ impl<'a> Sites<'a> {
         let in_file = loader.and_then(|it| it.find_symbol_info(pc.wrapping_sub(code.base)));
         let start = function.or(in_file.map(|symbol| symbol.address().wrapping_add(code.base)));
         let start = start.filter(|start| pc.wrapping_sub(*start) < FURTHEST_START).unwrap_or(pc);
-        let bytes = code.bytes_at(start).unwrap_or_default();
-        let bytes = &bytes[..bytes.len().min(pc.wrapping_sub(start) as usize + 64)];
-        let comgr = self.comgr.get_or_init(Comgr::load).as_ref();
+        let length = pc.wrapping_sub(start) as usize + 64;
         let architecture = wave.device.architecture();
-        let all =
-            comgr.and_then(|it| it.disassemble(&architecture, start, bytes)).unwrap_or_else(|| {
-                lines.push(format!(
-                    "  Disassembly needs a libamd_comgr that knows {architecture}; see ROCM_PATH."
-                ));
-                let words = bytes.chunks_exact(4).zip(0..);
-                words
-                    .map(|(word, n)| Instruction {
-                        address: start.wrapping_add(4 * n),
-                        text: raw(word),
-                    })
-                    .collect()
-            });
+        let all = self.disassemble(&architecture, code, start, length).unwrap_or_else(|| {
+            lines.push(format!(
+                "  Disassembly needs a libamd_comgr that knows {architecture}; see ROCM_PATH."
+            ));
+            let words = part(code, start, length).chunks_exact(4).zip(0..);
+            words
+                .map(|(word, n)| Instruction {
+                    address: start.wrapping_add(4 * n),
+                    text: raw(word),
+                })
+                .collect()
+        });
 
         let show = |it: &Instruction| {
             let mark = if it.address == pc { "=>" } else { "" };
-            let line = frames(it.address).first().and_then(|frame| {
-                Some(format!("{}:{}", frame.file.rsplit('/').next()?, frame.line?))
-            });
+            let line = file_and_line(loader, code, it.address);
             let offset = format!("+{:#x}", it.address.wrapping_sub(start));
             format!("  {mark:>4} {offset:>7}  {:<52} {}", it.text, line.unwrap_or_default())
         };

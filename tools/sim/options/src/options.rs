@@ -81,7 +81,7 @@ options! {
     /// Restart each GPU's clock from 0 at these times on CLOCK_BOOTTIME, as a suspend does
     clock_restarts: [Vec<Duration>] = Vec::new(), list(values::duration), "HSATRACE_SIM_CLOCK_RESTARTS",
         (value_name = "TIME", value_delimiter = ',');
-    /// Make the debug calls fail: 'attached', 'busy', 'refuse', 'partial', 'block' or 'truncate'
+    /// Make the debug calls fail: 'attached', 'busy', 'refuse', 'partial', 'block', 'truncate', 'stutter', 'stall' or 'rdna'
     debug_fault: [Option<DebugFault>] = None, optional(str::parse::<DebugFault>), "HSATRACE_SIM_DEBUG_FAULT",
         (value_name = "KIND");
     /// Log what ran and when to this file; %pid% stands for the process id
@@ -129,8 +129,11 @@ mod tests {
             gpus: 3,
             cpu_nodes: 2,
             drift_ppm: vec![-12.5, 80.0],
-            kernel_time: list("a*=1500us~10%, b=never,c=fault,D=ecc,e=access:1:4,*=0,", str::parse)
-                .unwrap(),
+            kernel_time: list(
+                "a*=1500us~10%, b=never,c=fault,D=ecc,e=access:1:4,f=run,*=0,",
+                str::parse,
+            )
+            .unwrap(),
             copy_time: Some(Duration::from_micros(1500)),
             doorbell: Doorbell::Eager,
             late_read_index: true,

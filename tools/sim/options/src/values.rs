@@ -31,6 +31,8 @@ pub enum KernelTime {
         spread_percent: u32,
     },
     Never,
+    /// Its waves execute its instructions.
+    Runs,
     Fails(Failure),
     /// Each work-item accesses `bytes` more, from the pointer in the arguments' 64-bit word `word`.
     /// It is a memory fault if any of that is not allocated.
@@ -82,6 +84,9 @@ pub enum DebugFault {
     Partial,
     Block,
     Truncate,
+    Stutter,
+    Stall,
+    Rdna,
 }
 
 impl FromStr for DebugFault {
@@ -89,9 +94,12 @@ impl FromStr for DebugFault {
 
     fn from_str(text: &str) -> Result<Self, String> {
         use DebugFault::*;
-        let mut all = [Attached, Busy, Refuse, Partial, Block, Truncate].into_iter();
-        all.find(|fault| fault.text().eq_ignore_ascii_case(text.trim()))
-            .ok_or("expected attached, busy, refuse, partial, block or truncate".into())
+        let mut all =
+            [Attached, Busy, Refuse, Partial, Block, Truncate, Stutter, Stall, Rdna].into_iter();
+        all.find(|fault| fault.text().eq_ignore_ascii_case(text.trim())).ok_or(
+            "expected attached, busy, refuse, partial, block, truncate, stutter, stall or rdna"
+                .into(),
+        )
     }
 }
 
@@ -114,6 +122,7 @@ impl FromStr for KernelRule {
         let (glob, time) = text.rsplit_once('=').ok_or("expected GLOB=TIME, such as *=20us")?;
         let time = match time.trim().to_lowercase().as_str() {
             "never" => KernelTime::Never,
+            "run" => KernelTime::Runs,
             "fault" => KernelTime::Fails(Failure::Fault),
             "assert" => KernelTime::Fails(Failure::Assert),
             "illegal" => KernelTime::Fails(Failure::Illegal),
@@ -219,6 +228,7 @@ spell! {
     KernelRule: |rule| match rule.time {
         KernelTime::Lasts { mean, spread_percent } => format!("{}={}ns~{spread_percent}%", rule.glob, mean.as_nanos()),
         KernelTime::Never => format!("{}=never", rule.glob),
+        KernelTime::Runs => format!("{}=run", rule.glob),
         KernelTime::Fails(failure) => format!("{}={}", rule.glob, format!("{failure:?}").to_lowercase()),
         KernelTime::Accesses { word, bytes } => format!("{}=access:{word}:{bytes}", rule.glob),
     };

@@ -4,22 +4,28 @@ use std::ffi::{c_int, c_ulong};
 use std::time::Duration;
 
 use hsatrace_sim_options::DebugFault;
+use parking_lot::MutexGuard;
 
 use super::{Driver, abi, apertures};
+use crate::gpu::Subscription;
 use crate::{Errno, topology};
 
 pub const REQUEST: c_ulong = 0xc020_4b26;
 
 const ENABLE: u32 = 0;
 const DISABLE: u32 = 1;
+const SEND_TO_RUNTIME: u32 = 2;
 const SUSPEND: u32 = 6;
 const RESUME: u32 = 7;
+const NEXT_EVENT: u32 = 11;
 const QUEUES: u32 = 13;
 const DEVICES: u32 = 14;
 
 const QUEUE_IS_NEW: u64 = 1 << 30;
+const RUNTIME_CHANGED: u64 = 1 << 47;
 const QUEUE_FAILED: u32 = 1 << 30;
 const QUEUE_IS_INVALID: u32 = 1 << 31;
+const POLL: Duration = Duration::from_millis(1);
 
 #[repr(C)]
 pub struct Request {
@@ -27,7 +33,7 @@ pub struct Request {
     operation: u32,
     /// Exceptions to report or clear; for `RESUME`, the list.
     mask: u64,
-    /// For `RESUME`, the length of the list.
+    /// For `RESUME`, the length of the list; for events, a GPU's and a queue's id.
     list: u64,
     count: u32,
     /// An entry's size; for `ENABLE`, a descriptor for events.
@@ -40,13 +46,8 @@ pub struct Debugging {
     runtime: Option<(u64, bool)>,
     /// While debugging is enabled: the queues from this id on cannot be suspended yet.
     first_new_queue: Option<u32>,
-}
-
-impl Debugging {
-    pub fn enable_runtime(&mut self, request: &abi::RuntimeEnable) {
-        self.runtime =
-            (request.mode & 1 != 0).then_some((request.loader_state, request.mode & 2 != 0));
-    }
+    /// How many changes of the runtime's state a debugger has allowed in advance.
+    permits: u32,
 }
 
 impl Request {
@@ -71,9 +72,9 @@ fn entry(long: &[u64], short: &[u32]) -> Vec<u8> {
     long.chain(short.iter().flat_map(|number| number.to_le_bytes())).collect()
 }
 
-fn device(gpu: u32) -> Vec<u8> {
+fn device(gpu: u32, version: u32) -> Vec<u8> {
     let abi::Apertures { lds, scratch, gpu_vm, gpu_id } = apertures(gpu);
-    let identity = [gpu_id, (0x10 + gpu) << 8, 0x1002, topology::DEVICE_ID, 0, 0, 0, 78, 90010];
+    let identity = [gpu_id, (0x10 + gpu) << 8, 0x1002, topology::DEVICE_ID, 0, 0, 0, 78, version];
     let (simds, waves_per_simd, arrays, arrays_per_engine, xccs) =
         (4 * topology::COMPUTE_UNITS, 8, 2, 1, 1);
     let shape = [simds as u32, waves_per_simd, arrays, arrays_per_engine, xccs, 0x2003_8000, 0];
@@ -84,6 +85,30 @@ fn device(gpu: u32) -> Vec<u8> {
 }
 
 impl Driver {
+    /// While the process is being debugged, this waits until the debugger has answered.
+    pub fn enable_runtime(&self, request: &abi::RuntimeEnable) {
+        let (is_on, wants_places) = (request.mode & 1 != 0, request.mode & 2 != 0);
+        let (mut debugging, mut state) = (self.debugging.lock(), self.hardware.lock());
+        debugging.runtime = is_on.then_some((request.loader_state, wants_places));
+        state.enable_runtime(is_on, wants_places);
+        let Some(debugger) = state.debugger() else { return };
+        debugger.raise(None, RUNTIME_CHANGED);
+        drop(state);
+        while debugging.permits == 0 {
+            MutexGuard::unlocked(&mut debugging, || std::thread::sleep(POLL));
+        }
+        debugging.permits -= 1;
+    }
+
+    /// This waits for as long as a debugger has the queue suspended.
+    pub fn destroy_queue(&self, id: u32) -> Result<(), Errno> {
+        let mut state = self.hardware.lock();
+        while state.is_held(id) {
+            MutexGuard::unlocked(&mut state, || std::thread::sleep(POLL));
+        }
+        state.destroy_queue(id)
+    }
+
     /// # Safety
     /// The addresses in `request` are of what its operation calls for.
     pub unsafe fn debug(&self, request: &mut Request) -> Result<c_int, Errno> {
@@ -110,6 +135,7 @@ impl Driver {
                     }
                     _ => debugging.first_new_queue = Some(state.queues_created()),
                 }
+                *state.debugger() = Some(Subscription::new(request.mask, request.detail as c_int));
                 let (loader, places_waves) = runtime.unwrap_or_default();
                 let info = entry(&[loader], &[runtime.is_some().into(), places_waves.into()]);
                 let length = info.len().min(request.count as usize);
@@ -119,11 +145,26 @@ impl Driver {
             }
             (_, None, _) => return Err(libc::EINVAL),
             (DISABLE, ..) => {
-                debugging.first_new_queue = None;
+                (debugging.first_new_queue, *state.debugger()) = (None, None);
                 (0..state.queues_created()).for_each(|id| _ = state.release(id));
             }
-            // SAFETY: see above.
-            (DEVICES, ..) => unsafe { request.answer((0..self.options.gpus).map(device)) },
+            (SEND_TO_RUNTIME, ..) if request.mask == RUNTIME_CHANGED => debugging.permits += 1,
+            (SEND_TO_RUNTIME, ..) => {
+                state.send_to_runtime((request.list >> 32) as u32, request.mask)?
+            }
+            (NEXT_EVENT, ..) => {
+                let event = state.debugger().as_mut().and_then(|it| it.take(request.mask));
+                let (queue, exceptions) = event.ok_or(libc::EAGAIN)?;
+                let gpu = state.layouts().find(|(id, _)| Some(*id) == queue);
+                let gpu = gpu.map_or(0, |(_, at)| topology::gpu_id(at.gpu));
+                request.mask = exceptions;
+                request.list = u64::from(gpu) | u64::from(queue.unwrap_or(0)) << 32;
+            }
+            (DEVICES, ..) => {
+                let version = if fault == Some(DebugFault::Rdna) { 110000 } else { 90010 };
+                // SAFETY: see above.
+                unsafe { request.answer((0..self.options.gpus).map(|gpu| device(gpu, version))) };
+            }
             (QUEUES, ..) => {
                 if request.mask & QUEUE_IS_NEW != 0 {
                     debugging.first_new_queue = Some(state.queues_created());
@@ -139,13 +180,13 @@ impl Driver {
             }
             (SUSPEND | RESUME, _, None) => return Err(libc::EPERM),
             (SUSPEND, ..) if fault == Some(DebugFault::Refuse) => return Err(libc::EPERM),
-            (SUSPEND, Some(first_new), Some((_, places_waves))) => {
+            (SUSPEND, Some(first_new), _) => {
                 let ids = ids(request.list, request.count);
                 let last = ids.iter().copied().max();
                 for id in ids.iter_mut() {
                     if fault == Some(DebugFault::Partial) && Some(*id) == last {
                         *id |= QUEUE_FAILED;
-                    } else if *id >= first_new || state.hold(*id, places_waves).is_err() {
+                    } else if *id >= first_new || state.hold(*id).is_err() {
                         *id |= QUEUE_IS_INVALID;
                     }
                 }

@@ -114,7 +114,7 @@ impl Driver {
             }
 
             abi::CREATE_QUEUE => self.create_queue(argument!(abi::CreateQueue))?,
-            abi::DESTROY_QUEUE => self.hardware.lock().destroy_queue(*argument!(u32))?,
+            abi::DESTROY_QUEUE => self.destroy_queue(*argument!(u32))?,
             abi::UPDATE_QUEUE => {
                 let update = argument!(abi::UpdateQueue);
                 self.hardware.lock().suspend_queue(update.queue_id, update.percentage == 0)?;
@@ -135,10 +135,7 @@ impl Driver {
                 wait.timed_out = (!fired).into();
             }
 
-            abi::RUNTIME_ENABLE => {
-                self.debugging.lock().enable_runtime(argument!(abi::RuntimeEnable));
-                self.hardware.lock().report_exceptions(argument!(abi::RuntimeEnable).mode & 1 != 0);
-            }
+            abi::RUNTIME_ENABLE => self.enable_runtime(argument!(abi::RuntimeEnable)),
             abi::SET_XNACK_MODE => match argument!(i32) {
                 1.. => return Err(libc::EPERM),
                 mode => *mode = 0,

@@ -17,7 +17,7 @@ use super::packet::{Packet, Type};
 use super::ring::Ring;
 use super::scratch::Scratch;
 use super::signal::{self, QueueError, Signal};
-use super::waves::{Course, Resident};
+use super::waves::{Course, Resident, Waves};
 
 /// Bounds the time until other queues, and the driver, have their turn.
 const PACKETS_PER_TURN: usize = 64;
@@ -44,6 +44,7 @@ pub struct Processor {
     scratch: Scratch,
     internal: bool,
     failed: bool,
+    pub waves: Waves,
 }
 
 struct Work {
@@ -72,10 +73,14 @@ impl Processor {
             scratch: Scratch::default(),
             internal: false,
             failed: false,
+            waves: Waves::default(),
         }
     }
 
     pub fn turn(&mut self, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
+        if !self.waves.is_empty() {
+            self.run_waves(ring, context)?;
+        }
         for _ in 0..PACKETS_PER_TURN {
             if !(self.finish_one(ring, context)? || self.start_one(ring, context)?) {
                 break;
@@ -86,17 +91,35 @@ impl Processor {
         Ok(())
     }
 
-    /// The kernels that have waves on the GPU.
-    pub fn resident(&self) -> impl Iterator<Item = Resident> {
-        self.running.iter().filter_map(|work| {
-            let course = match work.kernel.as_ref()?.fate(work.packet.grid(), 0) {
+    #[cold]
+    fn run_waves(&mut self, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
+        self.forget_waves_of_finished_kernels();
+        let ended = self.waves.run(ring, context)?;
+        if let Some(work) = self.running.iter_mut().find(|work| Some(work.index) == ended) {
+            work.end = now();
+        }
+        Ok(())
+    }
+
+    fn forget_waves_of_finished_kernels(&mut self) {
+        self.waves.keep(|index| self.running.iter().any(|work| work.index == index));
+    }
+
+    pub fn save_waves(&mut self, ring: &Ring, context: &Context) -> Result<(), Fault> {
+        self.forget_waves_of_finished_kernels();
+        for work in &self.running {
+            let Some(kernel) = &work.kernel else { continue };
+            let course = match kernel.fate(work.packet.grid(), 0) {
+                Fate::Runs => continue,
                 Fate::Fails(failure) => Course::Failed(failure),
                 Fate::NeverEnds => Course::Endless,
                 Fate::Lasts(_) if work.end == NEVER => Course::Failed(Failure::Fault),
                 Fate::Lasts(_) => Course::Finite,
             };
-            Some(Resident { packet: work.packet, index: work.index, course })
-        })
+            let kernel = Resident { packet: work.packet, index: work.index, course };
+            self.waves.start(kernel, ring, context)?;
+        }
+        self.waves.save(ring, context)
     }
 
     fn start_one(&mut self, ring: &Ring, context: &mut Context) -> Result<bool, Fault> {
@@ -177,6 +200,11 @@ impl Processor {
 
         let (&Fate::Lasts(duration), Ok(())) = (&fate, accessed) else {
             work.end = NEVER;
+            if let Fate::Runs = fate {
+                let (packet, index) = (work.packet, work.index);
+                let kernel = Resident { packet, index, course: Course::Executed };
+                return self.waves.start(kernel, ring, context);
+            }
             context.journal.record(|| self.entry(work, ring, self.clock.ticks(work.start), 0));
             let Fate::Fails(failure) = fate else { return accessed };
             let error = match failure {

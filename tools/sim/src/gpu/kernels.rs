@@ -24,6 +24,8 @@ pub struct Kernel {
 pub enum Fate {
     Lasts(Nanos),
     NeverEnds,
+    /// It ends with its last wave.
+    Runs,
     Fails(Failure),
 }
 
@@ -32,6 +34,7 @@ impl Kernel {
     pub fn fate(&self, grid: [u32; 3], ordinal: u64) -> Fate {
         match self.time {
             Some(KernelTime::Never) => Fate::NeverEnds,
+            Some(KernelTime::Runs) => Fate::Runs,
             Some(KernelTime::Fails(failure)) => Fate::Fails(failure),
             Some(KernelTime::Lasts { mean, spread_percent }) => {
                 // Multiples of the golden ratio fall evenly between -1 and 1.

@@ -3,7 +3,7 @@
 mod aql;
 mod builtin;
 mod clock;
-mod code;
+mod exceptions;
 mod intake;
 mod kernels;
 mod memory;
@@ -24,6 +24,7 @@ use hsatrace_sim_options::{Failure, SimOptions};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use clock::{CLOCK_KILOHERTZ, GpuClock, now};
+pub use exceptions::Subscription;
 pub use memory::Allocation;
 pub use ring::QueueLayout;
 
@@ -66,7 +67,6 @@ struct Queue {
     suspended: bool,
     /// Suspended by a debug call.
     held: bool,
-    times_held: usize,
     /// After a fault or a reset.
     evicted: bool,
 }
@@ -93,6 +93,9 @@ struct Context {
     journal: Journal,
     /// Whether the runtime wants queue errors from the driver, and not from the queue's own signal.
     report_exceptions: bool,
+    /// Whether it wants each wave told its packet and workgroup.
+    wants_places: bool,
+    debugger: Option<Subscription>,
     /// The GPU that a kernel of this round has made the driver reset, and why.
     reset: Option<(u32, Failure)>,
     /// Whether this round got anything done.
@@ -104,6 +107,11 @@ struct Context {
 impl Context {
     fn wake_at(&mut self, time: Nanos) {
         self.due = self.due.min(time);
+    }
+
+    /// Debug mode turns it on too.
+    fn places_waves(&self) -> bool {
+        self.wants_places || self.debugger.is_some()
     }
 
     fn interrupt(&mut self, event: u32) {
@@ -128,6 +136,8 @@ impl Hardware {
             kernels,
             journal,
             report_exceptions: false,
+            wants_places: false,
+            debugger: None,
             reset: None,
             busy: false,
             due: 0,
@@ -175,7 +185,6 @@ impl Hardware {
             worker,
             suspended: false,
             held: false,
-            times_held: 0,
             evicted: false,
         });
         state.queues_created += 1;
@@ -197,8 +206,22 @@ impl State {
         &mut self.context.memory
     }
 
-    pub fn report_exceptions(&mut self, wanted: bool) {
-        self.context.report_exceptions = wanted;
+    pub fn enable_runtime(&mut self, wants_exceptions: bool, wants_places: bool) {
+        (self.context.report_exceptions, self.context.wants_places) =
+            (wants_exceptions, wants_places);
+    }
+
+    pub fn debugger(&mut self) -> &mut Option<Subscription> {
+        &mut self.context.debugger
+    }
+
+    pub fn send_to_runtime(&mut self, id: u32, exceptions: u64) -> Result<(), Errno> {
+        let ring = &self.queues[self.position(id)?].ring;
+        signal::send_to_runtime(exceptions, ring, &mut self.context).or(Err(libc::EFAULT))
+    }
+
+    pub fn is_held(&self, id: u32) -> bool {
+        self.position(id).is_ok_and(|position| self.queues[position].held)
     }
 
     pub fn free(&mut self, handle: u64) -> Result<(), Errno> {
@@ -227,19 +250,21 @@ impl State {
     }
 
     /// Stops a compute queue, and writes its waves to its save area.
-    pub fn hold(&mut self, id: u32, places_waves: bool) -> Result<(), Errno> {
+    pub fn hold(&mut self, id: u32) -> Result<(), Errno> {
         let position = self.position(id)?;
         let queue = &mut self.queues[position];
-        let Worker::Aql(processor) = &queue.worker else { return Err(libc::EINVAL) };
-        let moment = waves::Moment { suspensions: queue.times_held, places_waves };
-        let kernels = Vec::from_iter(processor.resident());
-        waves::save(&kernels, moment, &queue.ring, &self.context).or(Err(libc::EFAULT))?;
-        (queue.held, queue.times_held) = (true, queue.times_held + 1);
+        let Worker::Aql(processor) = &mut queue.worker else { return Err(libc::EINVAL) };
+        processor.save_waves(&queue.ring, &self.context).or(Err(libc::EFAULT))?;
+        queue.held = true;
         Ok(())
     }
 
     pub fn release(&mut self, id: u32) -> Result<(), Errno> {
-        self.position(id).map(|position| self.queues[position].held = false)
+        let position = self.position(id)?;
+        let queue = &mut self.queues[position];
+        queue.held = false;
+        let Worker::Aql(processor) = &mut queue.worker else { return Ok(()) };
+        processor.waves.restore(&self.context).or(Err(libc::EFAULT))
     }
 
     fn position(&self, id: u32) -> Result<usize, Errno> {

@@ -74,27 +74,35 @@ pub enum QueueError {
     Code,
     Format,
     Abort,
+    Trap,
     IllegalInstruction,
     Aperture,
 }
 
 impl QueueError {
-    /// Makes the runtime call the queue's error callback.
+    /// Makes the runtime call the queue's error callback, unless a debugger takes it.
     pub fn report(self, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
         let (signal_value, exception) = match self {
             Self::Code => (8, 1 << 17),
             Self::Format => (32, 1 << 19),
             Self::Abort => (1 << 31, 1),
+            Self::Trap => (1 << 31, 2),
             Self::IllegalInstruction => (1 << 30, 1 << 3),
             Self::Aperture => (1 << 29, 1 << 5),
         };
         if !context.report_exceptions {
             return stop_queue(signal_value, ring, context);
         }
-        let [_, _, _, exceptions, event] =
-            context.memory.read::<[u64; 5]>(ring.layout.save_area)?;
-        context.memory.shared::<AtomicU64>(exceptions)?.fetch_or(exception, AcqRel);
-        context.interrupt(event as u32);
-        Ok(())
+        if context.debugger.as_mut().is_some_and(|it| it.raise(Some(ring.number), exception)) {
+            return Ok(());
+        }
+        send_to_runtime(exception, ring, context)
     }
+}
+
+pub fn send_to_runtime(exceptions: u64, ring: &Ring, context: &mut Context) -> Result<(), Fault> {
+    let [_, _, _, raised, event] = context.memory.read::<[u64; 5]>(ring.layout.save_area)?;
+    context.memory.shared::<AtomicU64>(raised)?.fetch_or(exceptions, AcqRel);
+    context.interrupt(event as u32);
+    Ok(())
 }

@@ -38,7 +38,7 @@ const CHECKS: &[Check] = &[
     },
     Check {
         name: "dbgapi",
-        about: "AMD's dbgapi agrees with our decoder on 100 random snapshots of each GPU family",
+        about: "AMD's dbgapi agrees with our decoder and our edits on 100 random snapshots of each GPU",
         run: || scaled_up("dbgapi::", "HSA_TEST_WAVE_SEEDS", "100"),
     },
     Check {

@@ -1,9 +1,9 @@
 //! Just enough of gfx90a's instruction set to put a wave at a believable place in a real kernel.
 
-use super::memory::Memory;
+use crate::gpu::memory::Memory;
 
 const MOST_INSTRUCTIONS: usize = 4096;
-const END: u32 = 0xbf81_0000;
+pub const END: u32 = 0xbf81_0000;
 const ABORT: u32 = 0xbf92_0002;
 const BRANCH: u32 = 0xbf82;
 const WAIT: u32 = 0xbf8c;
@@ -12,7 +12,7 @@ const FLAT_OR_GLOBAL: u32 = 0b11_0111;
 /// A kernel's instructions, at least one: each one's address and first word.
 pub struct Code(Vec<(u64, u32)>);
 
-fn length(word: u32) -> u64 {
+pub fn length(word: u32) -> u64 {
     let is_literal = |shift: u32| word >> shift & 0xff == 0xff;
     let is_long = match word >> 23 {
         0x180.. => true,
@@ -44,6 +44,15 @@ impl Code {
             }
             address += length(word);
         }
+    }
+
+    pub fn has(&self, address: u64) -> bool {
+        (self.0[0].0..=self.0[self.0.len() - 1].0).contains(&address)
+    }
+
+    /// The first instruction that has become `word`.
+    pub fn find(&self, word: u32, memory: &Memory) -> Option<u64> {
+        self.0.iter().map(|it| it.0).find(|at| memory.read(*at).is_ok_and(|now: u32| now == word))
     }
 
     /// Some instruction, and the next for the next `step`.
