@@ -124,7 +124,9 @@ fn cached(mut command: Command, source: &Path, extension: &str) -> PathBuf {
         lock.lock().unwrap();
         if !product.exists() {
             let partial = folder.join(".partial");
-            output_of(command.arg("-o").arg(&partial));
+            // Clang leaves folders behind when it compiles HIP.
+            let scratch = tempfile::tempdir().unwrap();
+            output_of(command.arg("-o").arg(&partial).env("TMPDIR", scratch.path()));
             fs::rename(partial, &product).unwrap();
         }
     }

@@ -34,6 +34,8 @@ pub fn compile_example(folder: &Path) -> Result<PathBuf> {
         .arg(workspace().join(SOURCE))
         .arg("-o")
         .arg(&program)
+        // Clang leaves folders there.
+        .env("TMPDIR", folder)
         .run()?;
     Ok(program)
 }
