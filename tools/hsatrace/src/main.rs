@@ -1,6 +1,7 @@
 //! The `hsatrace` command.
 
 mod analysing;
+mod asking;
 mod captures;
 mod commands;
 mod doctor;

@@ -1,6 +1,6 @@
 //! `hsatrace snapshot`.
 
-use super::ctl::{ask, explain, name_of};
+use crate::asking::{ask, explain, name_of};
 use crate::{analysing, say, signals, target, wave_code};
 use anyhow::Result;
 use hsatrace_capture::control::{self, Command, Reply};

@@ -1,6 +1,6 @@
 //! `hsatrace step`.
 
-use super::ctl::{ask, explain, name_of};
+use crate::asking::{ask, explain, name_of};
 use crate::waves::{self, Steps, find_breakpoints};
 use crate::{signals, target};
 use anyhow::{Context, Result, anyhow, bail};
