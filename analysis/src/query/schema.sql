@@ -14,7 +14,10 @@ CREATE TABLE kernel_rows (
 );
 
 CREATE VIEW kernels AS SELECT
-    (SELECT name FROM kernel_names WHERE id = name_id) AS name,
+    (
+        SELECT kernel_names.name FROM kernel_names
+        WHERE kernel_names.id = kernel_rows.name_id
+    ) AS name,
     host, pid, rank, thread, correlation, start_ns, end_ns, duration_ns,
     submit_ns, status, gpu, stream, marker,
     queue, dispatch, grid_x, grid_y, grid_z, workgroup_x, workgroup_y, workgroup_z,

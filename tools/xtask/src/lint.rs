@@ -13,6 +13,7 @@ pub fn run() -> Result<()> {
     cpp()?;
     javascript()?;
     python()?;
+    sql()?;
     debian::install_programs(&[("shellcheck", "shellcheck")])?;
     command("shellcheck").args(files(".ci/run *.sh")?).run()
 }
@@ -58,6 +59,14 @@ fn python() -> Result<()> {
         ruff.args(files("*.py")?).current_dir(workspace()).run()?;
     }
     Ok(())
+}
+
+fn sql() -> Result<()> {
+    let folder = cache().join("sqlfluff-4.6");
+    runtimes::python_packages("sqlfluff==4.6.1", &folder)?;
+    let mut lint = std::process::Command::new(folder.join("bin/sqlfluff"));
+    lint.args(["lint", "--config=.ci/sqlfluff.cfg"]).args(files("*.sql")?);
+    lint.env("PYTHONPATH", folder).current_dir(workspace()).run()
 }
 
 fn files(patterns: &str) -> Result<Vec<String>> {

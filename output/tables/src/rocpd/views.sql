@@ -7,15 +7,15 @@ SELECT
     n.version AS system_version, p.guid, p.ppid, p.pid, p.init, p.start, p.end, p.fini, p.command,
     json_extract(p.extdata, '$.rank') AS rank
 FROM rocpd_info_process AS p
-JOIN rocpd_info_node AS n ON n.id = p.nid AND n.guid = p.guid;
+INNER JOIN rocpd_info_node AS n ON n.id = p.nid AND n.guid = p.guid;
 
 CREATE VIEW threads AS
 SELECT
     n.id AS nid, n.machine_id, n.system_name, n.hostname, n.release AS system_release,
     n.version AS system_version, p.guid, p.ppid, p.pid, t.tid, t.start, t.end, t.name
 FROM rocpd_info_thread AS t
-JOIN rocpd_info_process AS p ON p.id = t.pid AND p.guid = t.guid
-JOIN rocpd_info_node AS n ON n.id = t.nid AND n.guid = t.guid;
+INNER JOIN rocpd_info_process AS p ON p.id = t.pid AND p.guid = t.guid
+INNER JOIN rocpd_info_node AS n ON n.id = t.nid AND n.guid = t.guid;
 
 CREATE VIEW code_objects AS
 SELECT
@@ -26,7 +26,7 @@ SELECT
     json_extract(c.extdata, '$.memory_base') AS memory_base,
     json_extract(c.extdata, '$.memory_size') AS memory_size
 FROM rocpd_info_code_object AS c
-JOIN rocpd_info_process AS p ON p.id = c.pid AND p.guid = c.guid
+INNER JOIN rocpd_info_process AS p ON p.id = c.pid AND p.guid = c.guid
 LEFT JOIN rocpd_info_agent AS a ON a.id = c.agent_id AND a.guid = c.guid;
 
 CREATE VIEW kernel_symbols AS
@@ -42,7 +42,7 @@ SELECT
     json_extract(s.extdata, '$.truncated_kernel_name') AS truncated_kernel_name,
     json_extract(s.extdata, '$.kernel_address.handle') AS kernel_address
 FROM rocpd_info_kernel_symbol AS s
-JOIN rocpd_info_process AS p ON p.id = s.pid AND p.guid = s.guid;
+INNER JOIN rocpd_info_process AS p ON p.id = s.pid AND p.guid = s.guid;
 
 CREATE VIEW regions AS
 SELECT
@@ -50,16 +50,16 @@ SELECT
     r.end - r.start AS duration, r.event_id, e.stack_id, e.parent_stack_id,
     e.correlation_id AS corr_id, e.extdata, e.call_stack, e.line_info
 FROM rocpd_region AS r
-JOIN rocpd_event AS e ON e.id = r.event_id AND e.guid = r.guid
-JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = r.guid
-JOIN rocpd_string AS n ON n.id = r.name_id AND n.guid = r.guid
-JOIN rocpd_info_process AS p ON p.id = r.pid AND p.guid = r.guid
-JOIN rocpd_info_thread AS t ON t.id = r.tid AND t.guid = r.guid;
+INNER JOIN rocpd_event AS e ON e.id = r.event_id AND e.guid = r.guid
+INNER JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = r.guid
+INNER JOIN rocpd_string AS n ON n.id = r.name_id AND n.guid = r.guid
+INNER JOIN rocpd_info_process AS p ON p.id = r.pid AND p.guid = r.guid
+INNER JOIN rocpd_info_thread AS t ON t.id = r.tid AND t.guid = r.guid;
 
 CREATE VIEW region_args AS
 SELECT r.id, r.guid, r.nid, r.pid, a.type, a.name, a.value
 FROM regions AS r
-JOIN rocpd_arg AS a ON a.event_id = r.event_id AND a.guid = r.guid;
+INNER JOIN rocpd_arg AS a ON a.event_id = r.event_id AND a.guid = r.guid;
 
 CREATE VIEW samples AS
 SELECT
@@ -67,12 +67,12 @@ SELECT
     s.event_id, e.stack_id, e.parent_stack_id, e.correlation_id AS corr_id, e.extdata,
     e.call_stack, e.line_info
 FROM rocpd_sample AS s
-JOIN rocpd_event AS e ON e.id = s.event_id AND e.guid = s.guid
-JOIN rocpd_track AS k ON k.id = s.track_id AND k.guid = s.guid
-JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = s.guid
-JOIN rocpd_string AS n ON n.id = k.name_id AND n.guid = s.guid
-JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = s.guid
-JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = s.guid;
+INNER JOIN rocpd_event AS e ON e.id = s.event_id AND e.guid = s.guid
+INNER JOIN rocpd_track AS k ON k.id = s.track_id AND k.guid = s.guid
+INNER JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = s.guid
+INNER JOIN rocpd_string AS n ON n.id = k.name_id AND n.guid = s.guid
+INNER JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = s.guid
+INNER JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = s.guid;
 
 CREATE VIEW sample_regions AS
 SELECT
@@ -81,7 +81,7 @@ SELECT
 FROM samples;
 
 CREATE VIEW regions_and_samples AS
-SELECT * FROM regions
+SELECT * FROM regions -- noqa: AM04
 UNION ALL
 SELECT * FROM sample_regions;
 
@@ -99,12 +99,12 @@ SELECT
     s.private_segment_size AS static_scratch_size, e.stack_id, e.parent_stack_id,
     e.correlation_id AS corr_id
 FROM rocpd_kernel_dispatch AS k
-JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = k.guid
-JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = k.guid
-JOIN rocpd_string AS r ON r.id = k.region_name_id AND r.guid = k.guid
-JOIN rocpd_info_kernel_symbol AS s ON s.id = k.kernel_id AND s.guid = k.guid
-JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = k.guid
-JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = k.guid
+INNER JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = k.guid
+INNER JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = k.guid
+INNER JOIN rocpd_string AS r ON r.id = k.region_name_id AND r.guid = k.guid
+INNER JOIN rocpd_info_kernel_symbol AS s ON s.id = k.kernel_id AND s.guid = k.guid
+INNER JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = k.guid
+INNER JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = k.guid
 LEFT JOIN rocpd_info_agent AS a ON a.id = k.agent_id AND a.guid = k.guid
 LEFT JOIN rocpd_info_queue AS q ON q.id = k.queue_id AND q.guid = k.guid
 LEFT JOIN rocpd_info_stream AS m ON m.id = k.stream_id AND m.guid = k.guid;
@@ -121,11 +121,11 @@ SELECT
     s.type AS src_agent_type, k.src_address, e.stack_id, e.parent_stack_id,
     e.correlation_id AS corr_id
 FROM rocpd_memory_copy AS k
-JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = k.guid
-JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = k.guid
-JOIN rocpd_string AS n ON n.id = k.name_id AND n.guid = k.guid
-JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = k.guid
-JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = k.guid
+INNER JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = k.guid
+INNER JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = k.guid
+INNER JOIN rocpd_string AS n ON n.id = k.name_id AND n.guid = k.guid
+INNER JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = k.guid
+INNER JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = k.guid
 LEFT JOIN rocpd_string AS r ON r.id = k.region_name_id AND r.guid = k.guid
 LEFT JOIN rocpd_info_agent AS d ON d.id = k.dst_agent_id AND d.guid = k.guid
 LEFT JOIN rocpd_info_agent AS s ON s.id = k.src_agent_id AND s.guid = k.guid
@@ -141,10 +141,10 @@ SELECT
     q.name AS queue_name, k.stream_id, m.name AS stream_name, e.stack_id, e.parent_stack_id,
     e.correlation_id AS corr_id
 FROM rocpd_memory_allocate AS k
-JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = k.guid
-JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = k.guid
-JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = k.guid
-JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = k.guid
+INNER JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = k.guid
+INNER JOIN rocpd_string AS c ON c.id = e.category_id AND c.guid = k.guid
+INNER JOIN rocpd_info_process AS p ON p.id = k.pid AND p.guid = k.guid
+INNER JOIN rocpd_info_thread AS t ON t.id = k.tid AND t.guid = k.guid
 LEFT JOIN rocpd_info_agent AS a ON a.id = k.agent_id AND a.guid = k.guid
 LEFT JOIN rocpd_info_queue AS q ON q.id = k.queue_id AND q.guid = k.guid
 LEFT JOIN rocpd_info_stream AS m ON m.id = k.stream_id AND m.guid = k.guid;
@@ -157,8 +157,8 @@ SELECT
     a.address, a.corr_id AS correlation_id, a.stack_id, a.parent_stack_id, a.corr_id, a.category,
     e.extdata AS event_extdata
 FROM memory_allocations AS a
-JOIN rocpd_memory_allocate AS k ON k.id = a.id AND k.guid = a.guid
-JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = a.guid
+INNER JOIN rocpd_memory_allocate AS k ON k.id = a.id AND k.guid = a.guid
+INNER JOIN rocpd_event AS e ON e.id = k.event_id AND e.guid = a.guid
 WHERE a.level = 'SCRATCH'
 ORDER BY a.start;
 
@@ -166,7 +166,8 @@ ORDER BY a.start;
 CREATE VIEW top_kernels AS
 SELECT
     name, count(*) AS total_calls, sum(duration) / 1000.0 AS total_duration,
-    avg(duration) / 1000.0 AS average, 100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
+    avg(duration) / 1000.0 AS average,
+    100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
 FROM kernels
 GROUP BY name
 ORDER BY total_duration DESC;
@@ -174,7 +175,8 @@ ORDER BY total_duration DESC;
 CREATE VIEW top AS
 SELECT
     name, count(*) AS total_calls, sum(duration) / 1000.0 AS total_duration,
-    avg(duration) / 1000.0 AS average, 100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
+    avg(duration) / 1000.0 AS average,
+    100.0 * sum(duration) / sum(sum(duration)) OVER () AS percentage
 FROM (
     SELECT name, duration FROM kernels
     UNION ALL
@@ -191,10 +193,11 @@ WITH work AS (
     UNION ALL
     SELECT k.dst_agent_id, k.guid, k.start, k.end FROM rocpd_memory_copy AS k
 )
+
 SELECT
     w.agent_id, a.type, sum(w.end - w.start) AS GpuTime, wall.time AS WallTime,
     1.0 * sum(w.end - w.start) / wall.time AS Busy
 FROM work AS w
-JOIN rocpd_info_agent AS a ON a.id = w.agent_id AND a.guid = w.guid
+INNER JOIN rocpd_info_agent AS a ON a.id = w.agent_id AND a.guid = w.guid
 CROSS JOIN (SELECT max(work.end) - min(work.start) AS time FROM work) AS wall
 GROUP BY w.agent_id, w.guid;

@@ -40,18 +40,18 @@ SELECT
     a.id, a.pid, a.tid, a.start, a.end, d.string AS domain, c.string AS category,
     n.string AS apiName, u.string AS args
 FROM rocpd_api AS a
-JOIN rocpd_string AS d ON d.id = a.domain_id
-JOIN rocpd_string AS c ON c.id = a.category_id
-JOIN rocpd_string AS n ON n.id = a.apiName_id
-JOIN rocpd_ustring AS u ON u.id = a.args_id;
+INNER JOIN rocpd_string AS d ON d.id = a.domain_id
+INNER JOIN rocpd_string AS c ON c.id = a.category_id
+INNER JOIN rocpd_string AS n ON n.id = a.apiName_id
+INNER JOIN rocpd_ustring AS u ON u.id = a.args_id;
 
 CREATE VIEW op AS
 SELECT
     o.id, o.gpuId, o.queueId, o.sequenceId, o.start, o.end, d.string AS description,
     t.string AS opType
 FROM rocpd_op AS o
-JOIN rocpd_string AS d ON d.id = o.description_id
-JOIN rocpd_string AS t ON t.id = o.opType_id;
+INNER JOIN rocpd_string AS d ON d.id = o.description_id
+INNER JOIN rocpd_string AS t ON t.id = o.opType_id;
 
 CREATE VIEW kernel AS
 SELECT
@@ -59,16 +59,16 @@ SELECT
     k.gridX, k.gridY, k.gridZ, k.workgroupX, k.workgroupY, k.workgroupZ, k.groupSegmentSize,
     k.privateSegmentSize, n.string AS kernelName
 FROM rocpd_api_ops AS link
-JOIN rocpd_op AS o ON o.id = link.op_id
-JOIN rocpd_kernelapi AS k ON k.api_ptr_id = link.api_id
-JOIN rocpd_string AS n ON n.id = k.kernelName_id;
+INNER JOIN rocpd_op AS o ON o.id = link.op_id
+INNER JOIN rocpd_kernelapi AS k ON k.api_ptr_id = link.api_id
+INNER JOIN rocpd_string AS n ON n.id = k.kernelName_id;
 
 CREATE VIEW copy AS
 SELECT
     a.id, a.pid, a.tid, a.start, a.end, a.apiName, c.stream, c.size, c.width, c.height, c.kind,
     c.dst, c.src, c.dstDevice, c.srcDevice, c.sync, c.pinned
 FROM rocpd_copyapi AS c
-JOIN api AS a ON a.id = c.api_ptr_id;
+INNER JOIN api AS a ON a.id = c.api_ptr_id;
 
 CREATE VIEW copyop AS
 SELECT
@@ -76,21 +76,23 @@ SELECT
     c.size, c.width, c.height, c.kind, c.dst, c.src, c.dstDevice, c.srcDevice, c.sync, c.pinned,
     c.apiName
 FROM rocpd_api_ops AS link
-JOIN rocpd_op AS o ON o.id = link.op_id
-JOIN copy AS c ON c.id = link.api_id;
+INNER JOIN rocpd_op AS o ON o.id = link.op_id
+INNER JOIN copy AS c ON c.id = link.api_id;
 
 CREATE VIEW stackframe AS
 SELECT a.id, a.apiName, f.depth, n.string AS frame
 FROM rocpd_stackframe AS f
-JOIN api AS a ON a.id = f.api_ptr_id
-JOIN rocpd_string AS n ON n.id = f.name_id;
+INNER JOIN api AS a ON a.id = f.api_ptr_id
+INNER JOIN rocpd_string AS n ON n.id = f.name_id;
 
 CREATE VIEW busy AS
+WITH wall AS (SELECT max(w.end) - min(w.start) AS time FROM rocpd_op AS w)
+
 SELECT
     o.gpuId, sum(o.end - o.start) AS GpuTime, wall.time AS WallTime,
     1.0 * sum(o.end - o.start) / wall.time AS Busy
 FROM rocpd_op AS o
-CROSS JOIN (SELECT max(w.end) - min(w.start) AS time FROM rocpd_op AS w) AS wall
+CROSS JOIN wall
 GROUP BY o.gpuId;
 
 CREATE VIEW top AS
