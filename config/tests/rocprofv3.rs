@@ -79,12 +79,18 @@ fn an_input_file_is_yaml_or_json_with_one_job() {
          output_format: [csv, json]\r\n    output_file: app\r\n    pmc: []\r\n",
         "{\n\t\"jobs\": [{\n\t\t\"kernel_trace\":true, \"truncate_kernels\": true,\n\t\t\
          \"output_format\": [\"csv\", \"json\"], \"output_file\": \"app\"}]\n}",
+        r#"{"note": "\ud83d\ude80", "jobs": [{"kernel_trace": true, "truncate_kernels": true,
+            "hsa_finalize_trace": false, "list_metrics": false, "output_format": ["csv", "json"],
+            "output_file": "app"}]}"#,
+        "usual: &usual {kernel_trace: true, truncate_kernels: true, output_file: other}\n\
+         jobs: [{<<: *usual, output_format: [csv, json], output_file: app}]",
     ] {
         assert_eq!(common::load_file("-i", text).unwrap().stored(), expected);
     }
     for (text, message) in [
         ("jobs: [{pmc: [A]}, {pmc: [B]}]", "--pmc: hsatrace collects no hardware counters"),
         ("pmc: SQ_WAVES", "file: pmc: hsatrace collects no hardware counters"),
+        ("# pass 1\n  pmc : SQ_WAVES", "hsatrace collects no hardware counters"),
         ("jobs: [{stats: true}, {stats: false}]", "it has 2 jobs"),
         ("jobs: [{kernel_trase: true}]", "did you mean kernel_trace?"),
         ("jobs: [", "bad YAML or JSON"),

@@ -4,16 +4,18 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 /// The long flag and the values of each option of the file's one job.
 pub fn parse(text: &str) -> Result<Vec<(String, Vec<String>)>, String> {
-    if text.lines().any(|line| line.starts_with("pmc:")) {
+    if text.lines().any(is_counter_line) && !text.contains("jobs") {
         return Err("pmc: hsatrace collects no hardware counters; use rocprofv3".into());
     }
-    let documents =
-        YamlLoader::load_from_str(text).map_err(|cause| format!("bad YAML or JSON: {cause}"))?;
+    // YAML is JSON's superset, but for the surrogate pairs in which Python saves an emoji.
+    let json = serde_json::from_str::<serde_json::Value>(text).map(|value| value.to_string());
+    let documents = YamlLoader::load_from_str(json.as_deref().unwrap_or(text))
+        .map_err(|cause| format!("bad YAML or JSON: {cause}"))?;
     let jobs = documents.first().and_then(|document| document["jobs"].as_vec());
     let jobs = jobs.ok_or("there is no list called jobs; a TOML file goes with --config")?;
     let mut options = Vec::new();
     for job in jobs {
-        for (key, value) in job.as_hash().ok_or("a job is not a table of options")? {
+        for (key, value) in entries(job)? {
             let key = key.as_str().ok_or("an option's name is not text")?;
             let values = match value {
                 Yaml::Null => continue,
@@ -21,7 +23,8 @@ pub fn parse(text: &str) -> Result<Vec<(String, Vec<String>)>, String> {
                 Yaml::Array(items) => items.iter().map(text_of).collect(),
                 value => vec![text_of(value)],
             };
-            options.push((key.replace('_', "-"), values));
+            // rocprofv3's schema for these files spells one switch otherwise than its flag.
+            options.push((key.replace('_', "-").replace("finalize-", "finalizer-"), values));
         }
     }
     // Several jobs are nearly always passes over counters, which is then the better message.
@@ -29,6 +32,25 @@ pub fn parse(text: &str) -> Result<Vec<(String, Vec<String>)>, String> {
         return Err(format!("it has {} jobs, and hsatrace runs a program only once", jobs.len()));
     }
     Ok(options)
+}
+
+fn is_counter_line(line: &str) -> bool {
+    line.split_once(':').is_some_and(|(key, _)| key.trim() == "pmc")
+}
+
+/// Those that `<<` merges in come last, since the first value of an option counts.
+fn entries(job: &Yaml) -> Result<Vec<(&Yaml, &Yaml)>, String> {
+    let table = job.as_hash().ok_or("a job is not a table of options")?;
+    let mut all = Vec::from_iter(table.iter().filter(|(key, _)| key.as_str() != Some("<<")));
+    let merged = match &job["<<"] {
+        Yaml::BadValue => &[][..],
+        Yaml::Array(tables) => tables,
+        table => std::slice::from_ref(table),
+    };
+    for table in merged {
+        all.extend(entries(table)?);
+    }
+    Ok(all)
 }
 
 fn text_of(value: &Yaml) -> String {

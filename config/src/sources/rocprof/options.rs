@@ -71,12 +71,13 @@ const TABLE: &[(&str, Meaning)] = &[
     ("minimum-output-data output-config", Meaning::Ignored(Some("has no effect in hsatrace"))),
     (
         "log-level disable-signal-handlers process-sync rocm-root sdk-soversion sdk-version \
-         perfetto-backend perfetto-buffer-size perfetto-buffer-fill-policy perfetto-shmem-size-hint",
+         perfetto-backend perfetto-buffer-size perfetto-buffer-fill-policy perfetto-shmem-size-hint \
+         readlink realpath suppress-marker-preload",
         Meaning::Ignored(None),
     ),
     (
-        "pmc pmc-groups pmc-group-interval extra-counters/E list-avail/L spm spm-beta-enabled \
-         spm-sample-interval spm-sample-interval-unit",
+        "pmc pmc-groups pmc-group-interval extra-counters/E list-avail/L list-metrics spm \
+         spm-beta-enabled spm-sample-interval spm-sample-interval-unit",
         COUNTERS,
     ),
     ("pc-sampling-beta-enabled pc-sampling-unit pc-sampling-method pc-sampling-interval", SAMPLING),
