@@ -54,7 +54,30 @@ fn demangle_itanium(mangled: &str) -> Option<String> {
     let print = DemangleOptions::default().recursion_limit(RECURSION_LIMIT);
     let mut name = BoundedName(String::new());
     Symbol::new_with_options(mangled, &parse).ok()?.structured_demangle(&mut name, &print).ok()?;
-    Some(name.0)
+    Some(with_suffixed_literals(&name.0))
+}
+
+/// Turns `(unsigned int)4` into `4u` and so on, as the C++ runtime and rocprofv3 spell them.
+fn with_suffixed_literals(name: &str) -> String {
+    const SUFFIXES: [(&str, &str); 5] = [
+        ("unsigned int)", "u"),
+        ("long)", "l"),
+        ("unsigned long)", "ul"),
+        ("long long)", "ll"),
+        ("unsigned long long)", "ull"),
+    ];
+    let mut pieces = name.split('(');
+    let mut out = String::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let literal = SUFFIXES.iter().find_map(|(cast, suffix)| {
+            let text = piece.strip_prefix(cast)?;
+            let digits = text.strip_prefix('-').unwrap_or(text);
+            let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit());
+            (rest.len() < digits.len()).then(|| [&text[..text.len() - rest.len()], suffix, rest])
+        });
+        out.extend(literal.unwrap_or(["(", piece, ""]));
+    }
+    out
 }
 
 struct BoundedName(String);
@@ -101,6 +124,10 @@ mod tests {
             ("f.kd", "f"),
             ("triton.fused.0.kd", "triton.fused.0"),
             ("0x7f0000001000", "0x7f0000001000"),
+            (
+                "_Z1kILj4ELl5ELm6ELxn7ELy8ELb1ELt3ELin2EEvl.kd",
+                "void k<4u, 5l, 6ul, -7ll, 8ull, true, (unsigned short)3, -2>(long)",
+            ),
             ("_Znonsense.kd", "_Znonsense"),
             ("_ZL1kPf.intern.5c3a9f.kd", "k(float*)"),
             ("_Z4axpyPDF16_PKDF16_i.kd", "axpy(_Float16*, _Float16 const*, int)"),
