@@ -1,5 +1,6 @@
 //! The text of API calls, for every format.
 
+use crate::recent::RecentCalls;
 use crate::spelling;
 use hsatrace_capture::catalog::Catalog;
 use hsatrace_capture::event::{Call, Marker, MarkerKind};
@@ -51,54 +52,111 @@ impl From<&Marker<'_>> for OpenRange {
     }
 }
 
-/// A format's text for a function's latest call, on either side of the numbers that always change.
-pub struct Rendered {
+/// A format's text for a call, on either side of the numbers that always change.
+pub struct Rendered<'a> {
     pub library: Library,
-    pub head: Vec<u8>,
-    pub tail: Vec<u8>,
-    result: Option<u64>,
-    arguments: Vec<u64>,
+    pub head: &'a [u8],
+    pub tail: &'a [u8],
 }
 
+/// A [`Description`] whose texts and values lie in those of a [`CallText`].
+struct Described {
+    library: Library,
+    domain: &'static str,
+    function: Cow<'static, str>,
+    result: Range<usize>,
+    arguments: Range<usize>,
+    values: Range<usize>,
+}
+
+/// Programs make the same calls at every step, so this keeps the text of recent ones.
 pub struct CallText {
     describer: Describer,
-    latest: FxHashMap<u16, Rendered>,
+    heads: FxHashMap<u16, (Library, Vec<u8>)>,
+    /// Where each tail lies, and whether it was made for a repeated call.
+    rendered: RecentCalls<(Range<usize>, bool)>,
+    tails: Vec<u8>,
+    described: RecentCalls<Described>,
+    texts: String,
+    values: Vec<Range<usize>>,
 }
 
 impl CallText {
     pub fn new(catalog: &Catalog) -> Self {
-        Self { describer: Describer::new(catalog), latest: FxHashMap::default() }
+        let (heads, rendered, tails, described, texts, values) = Default::default();
+        Self {
+            describer: Describer::new(catalog),
+            heads,
+            rendered,
+            tails,
+            described,
+            texts,
+            values,
+        }
     }
 
-    /// `head` runs once for each function, and `tail` when its arguments or its result change.
+    /// Gives back the memory of the recent calls.
+    pub fn forget(&mut self) {
+        (self.rendered, self.tails) = Default::default();
+    }
+
+    /// `head` runs once for each function. `tail` runs for a new result or new arguments, and once
+    /// more, with `true`, when they first repeat. Both get `context`.
     #[inline]
-    pub fn render(
+    pub fn render<C>(
         &mut self,
         call: &Call,
-        head: impl FnOnce(&mut Vec<u8>, &Description),
-        tail: impl FnOnce(&mut Vec<u8>, &Description),
-    ) -> &Rendered {
-        let latest = self.latest.entry(call.function).or_insert_with(|| Rendered {
-            library: library_of(call.function),
-            head: Vec::new(),
-            tail: Vec::new(),
-            result: None,
-            arguments: Vec::new(),
+        context: &mut C,
+        head: impl FnOnce(&mut Vec<u8>, &Description, &mut C),
+        tail: impl FnOnce(&mut Vec<u8>, &Description, &mut C, bool),
+    ) -> Rendered<'_> {
+        let Self { describer, heads, rendered, tails, .. } = self;
+        let (library, head) = heads.entry(call.function).or_insert_with(|| {
+            let (description, mut text) = (describer.describe(call), Vec::new());
+            head(&mut text, &description, context);
+            (description.library, text)
         });
-        if latest.result != Some(call.result) || latest.arguments != call.arguments {
-            let description = self.describer.describe(call);
-            if latest.result.replace(call.result).is_none() {
-                head(&mut latest.head, &description);
-            }
-            call.arguments.clone_into(&mut latest.arguments);
-            latest.tail.clear();
-            tail(&mut latest.tail, &description);
+        if rendered.clear_if_full(tails.len()) {
+            tails.clear();
         }
-        latest
+        let known = rendered.place_of(call);
+        let at = match known {
+            Some((at, true)) => at.clone(),
+            _ => {
+                let (start, is_repeated) = (tails.len(), known.is_some());
+                tail(tails, &describer.describe(call), context, is_repeated);
+                known.insert((start..tails.len(), is_repeated)).0.clone()
+            }
+        };
+        Rendered { library: *library, head, tail: &tails[at] }
     }
 
+    #[inline]
     pub fn describe(&mut self, call: &Call) -> Description<'_> {
-        self.describer.describe(call)
+        let Self { describer, described, texts, values, .. } = self;
+        if described.clear_if_full(texts.len()) {
+            texts.clear();
+            values.clear();
+        }
+        let known = described.place_of(call).get_or_insert_with(|| {
+            let new = describer.describe(call);
+            let [result, arguments] = [new.result, new.arguments].map(|text| {
+                texts.push_str(text);
+                texts.len() - text.len()..texts.len()
+            });
+            values.extend_from_slice(new.values);
+            let values = values.len() - new.values.len()..values.len();
+            let Description { library, domain, function, .. } = new;
+            Described { library, domain, function, result, arguments, values }
+        });
+        Description {
+            library: known.library,
+            domain: known.domain,
+            function: known.function.clone(),
+            result: &texts[known.result.clone()],
+            arguments: &texts[known.arguments.clone()],
+            values: &values[known.values.clone()],
+        }
     }
 
     pub fn open_call(&mut self, call: &Call) -> OpenCall {

@@ -1,5 +1,6 @@
 //! Output files, which appear whole or not at all.
 
+use rustix::fs::{FallocateFlags, fallocate};
 use std::fs::{self, Permissions};
 use std::io::{self, IoSlice, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -13,6 +14,10 @@ pub const CHUNK_BYTES: usize = 128 << 10;
 
 /// Asking a network file system for its free space costs a round trip.
 const BYTES_PER_CHECK: u64 = 1 << 20;
+
+/// Writing into space that is already allocated costs the kernel a quarter less. A file is given
+/// this much ahead, once it is that long.
+const BYTES_AHEAD: u64 = 8 << 20;
 
 static WRITTEN: AtomicU64 = AtomicU64::new(0);
 
@@ -28,13 +33,15 @@ pub struct Draft {
     reserve: u64,
     file: Option<NamedTempFile>,
     length: u64,
+    /// Its space reaches this far, if the file system has agreed.
+    allocated: u64,
     /// What follows the last whole chunk.
     rest: Vec<u8>,
 }
 
 impl Draft {
     pub fn new(path: PathBuf, reserve: u64) -> Self {
-        Self { path, reserve, file: None, length: 0, rest: Vec::new() }
+        Self { path, reserve, file: None, length: 0, allocated: 0, rest: Vec::new() }
     }
 
     pub fn path(&self) -> &Path {
@@ -68,6 +75,13 @@ impl Draft {
         if start == 0 || start / BYTES_PER_CHECK != self.length / BYTES_PER_CHECK {
             hsatrace_capture::keep_reserve(file.as_file(), self.reserve, bytes)?;
         }
+        if self.length > self.allocated.max(BYTES_AHEAD) {
+            self.allocated = start + BYTES_AHEAD;
+            let room = hsatrace_capture::keep_reserve(file.as_file(), self.reserve, BYTES_AHEAD);
+            if room.and_then(|()| check_size(self.allocated)).is_ok() {
+                _ = fallocate(file.as_file(), FallocateFlags::KEEP_SIZE, start, BYTES_AHEAD);
+            }
+        }
         let mut pieces = &mut [IoSlice::new(&self.rest), IoSlice::new(text)][..];
         while !pieces.is_empty() {
             match file.as_file_mut().write_vectored(pieces) {
@@ -83,10 +97,13 @@ impl Draft {
 
     /// Writes the last bytes. Files that belong together are all completed before any is published.
     pub fn complete(&mut self) -> io::Result<()> {
-        if self.rest.is_empty() {
-            return Ok(());
+        if !self.rest.is_empty() {
+            self.write_rest_and(&[]).map_err(|error| cannot_write(&self.path, error))?;
         }
-        self.write_rest_and(&[]).map_err(|error| cannot_write(&self.path, error))
+        // This gives back the space beyond its end.
+        let spare = self.file.as_ref().filter(|_| std::mem::take(&mut self.allocated) != 0);
+        let trimmed = spare.map_or(Ok(()), |file| file.as_file().set_len(self.length));
+        trimmed.map_err(|error| cannot_write(&self.path, error))
     }
 
     /// Gives the file its name. If nothing was written, removes what an earlier export left there.

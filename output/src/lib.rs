@@ -12,6 +12,7 @@ pub mod names;
 mod perfetto;
 mod place;
 mod projection;
+mod recent;
 mod select;
 mod source;
 pub mod spelling;

@@ -79,7 +79,7 @@ impl Selection {
         let window = (self.from.or(self.to))
             .map(|_| [self.from.map_or(0, at), self.to.map_or(u64::MAX.into(), at)]);
         if let Some(window) = window {
-            capture.narrow(window.map(|ns| ns.clamp(0, u64::MAX.into()) as u64))?;
+            capture.narrow(window.map(|ns| ns.clamp(0, u64::MAX.into()) as u64));
         }
         let gpus = self.gpus.as_ref().map(|wanted| {
             let agents = capture.catalog().agents.values();

@@ -132,11 +132,11 @@ pub fn lds_block_bytes(kernel: &Kernel) -> u64 {
     u64::from(kernel.static_lds_bytes).next_multiple_of(512)
 }
 
-/// A format's text for a kernel: its name, and the sizes of its latest launch.
+/// A format's text for a kernel: its name, and the sizes of its latest launches.
 pub type KernelText<Sizes> = (Vec<u8>, Memo<Sizes>);
 
 /// The sizes of a launch, which most launches of a kernel share.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Shape([u32; 3], [u16; 3], u32, u32);
 
 impl From<&Dispatch> for Shape {

@@ -25,6 +25,11 @@ pub trait Exporter {
 
 pub trait Sink: Send {
     fn event(&mut self, event: Event) -> io::Result<()>;
+
+    /// The events have moved on to later parts, so it should keep little memory.
+    fn rest(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl<F: FnMut(Event) + Send> Sink for F {
@@ -50,6 +55,8 @@ impl<'a> Outlet<'a> {
 struct Route<'a> {
     cuts: &'a [u64],
     parts: Vec<&'a mut dyn Sink>,
+    /// The latest part that had an event.
+    reached: usize,
 }
 
 impl Route<'_> {
@@ -61,7 +68,12 @@ impl Route<'_> {
             (parts, Event::Memory(_)) => parts.iter_mut().try_for_each(|part| part.event(event)),
             (parts, _) => {
                 let ns = Extent::from(event).start_ns.saturating_add(shift_ns);
-                parts[self.cuts.partition_point(|&cut| cut <= ns)].event(event)
+                let part = self.cuts.partition_point(|&cut| cut <= ns);
+                if part > self.reached {
+                    self.reached = part;
+                    parts[..part].iter_mut().try_for_each(|earlier| earlier.rest())?;
+                }
+                parts[part].event(event)
             }
         }
     }
@@ -154,8 +166,8 @@ impl Reading<'_> {
         let mut passes = Vec::from_iter((0..2 * groups).map(pass));
         for (Outlet { cuts, parts }, group) in outlets.iter_mut().zip((0..groups).cycle()) {
             let (work, calls) = parts.iter_mut().map(|part| part.sinks()).unzip();
-            passes[2 * group].routes.push(Route { cuts, parts: work });
-            passes[2 * group + 1].routes.push(Route { cuts, parts: calls });
+            passes[2 * group].routes.push(Route { cuts, parts: work, reached: 0 });
+            passes[2 * group + 1].routes.push(Route { cuts, parts: calls, reached: 0 });
         }
         passes[0].observer = observer.map(|observer| observer as &mut dyn Sink);
         let helpers = cores.min(passes.len()) - 1;

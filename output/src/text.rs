@@ -48,7 +48,101 @@ macro_rules! put_integers {
         }
     )+};
 }
-put_integers!(u16, u32, u64, u128, i64);
+put_integers!(u128, i64);
+
+const EIGHT_DIGITS: u64 = 100_000_000;
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+
+/// The digits of a number below [`EIGHT_DIGITS`], the first in the lowest byte.
+#[inline(always)]
+fn digits(number: u64) -> u64 {
+    let halves = (number / 10_000) | (number % 10_000) << 32;
+    let hundreds = (halves * 10_486) >> 20 & 0x7f_0000_007f;
+    let pairs = hundreds | (halves - 100 * hundreds) << 16;
+    let tens = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (pairs - 10 * tens) << 8
+}
+
+/// Most of a trace is timestamps. Unlike `itoa`, this writes them in place, a word at a time.
+impl Put for u64 {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        let first = |out: &mut Vec<u8>, number| {
+            let digits = digits(number);
+            let zeros = (digits | 1 << 56).trailing_zeros() / 8;
+            out.extend_from_slice(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
+            out.truncate(out.len() - zeros as usize);
+        };
+        match *self / EIGHT_DIGITS {
+            0 => return first(out, *self),
+            high @ ..EIGHT_DIGITS => first(out, high),
+            high => {
+                first(out, high / EIGHT_DIGITS);
+                out.extend_from_slice(&(digits(high % EIGHT_DIGITS) | ZEROS).to_le_bytes());
+            }
+        }
+        out.extend_from_slice(&(digits(*self % EIGHT_DIGITS) | ZEROS).to_le_bytes());
+    }
+}
+
+macro_rules! put_as_u64 {
+    ($($integer:ty),+) => {$(
+        impl Put for $integer {
+            #[inline]
+            fn put(&self, out: &mut Vec<u8>) {
+                u64::from(*self).put(out);
+            }
+        }
+    )+};
+}
+put_as_u64!(u16, u32);
+
+/// Writes numbers that follow each other closely, of which only the last four digits are made anew.
+#[derive(Default)]
+pub struct Series {
+    /// The latest number without those digits, and its text.
+    high: u64,
+    text: [u8; 16],
+    length: usize,
+}
+
+pub struct InSeries<'a>(&'a Series, u64);
+
+impl Series {
+    #[inline(always)]
+    pub fn next(&mut self, number: u64) -> InSeries<'_> {
+        if number / 10_000 != self.high {
+            self.restart(number / 10_000);
+        }
+        InSeries(self, number)
+    }
+
+    #[inline(never)]
+    fn restart(&mut self, high: u64) {
+        let halves = [high / EIGHT_DIGITS, high % EIGHT_DIGITS].map(digits);
+        let digits = u128::from(halves[0]) | u128::from(halves[1]) << 64;
+        let zeros = (digits | 1 << 120).trailing_zeros() / 8;
+        let text = (digits | u128::from_le_bytes([b'0'; 16])) >> (8 * zeros);
+        *self = Self { high, text: text.to_le_bytes(), length: 16 - zeros as usize };
+    }
+}
+
+impl Put for InSeries<'_> {
+    #[inline(always)]
+    fn put(&self, out: &mut Vec<u8>) {
+        let &Self(Series { high, text, length }, number) = self;
+        if *high == 0 {
+            return number.put(out);
+        }
+        let end = out.len() + length;
+        out.extend_from_slice(text);
+        out.truncate(end);
+        let low = (number % 10_000) as u32;
+        let pairs = (low / 100) | (low % 100) << 16;
+        let tens = (pairs * 103) >> 10 & 0x000f_000f;
+        out.extend_from_slice(&(tens | (pairs - 10 * tens) << 8 | ZEROS as u32).to_le_bytes());
+    }
+}
 
 /// In double quotes: `0x` and 16 hexadecimal digits.
 pub struct Address(pub u64);
@@ -87,26 +181,57 @@ impl Put for Micros {
     }
 }
 
-/// The text last made for a value, kept because the next record usually repeats it.
+/// The texts last made for a few values, kept because later records mostly repeat them.
 pub struct Memo<K> {
-    key: Option<K>,
-    text: Vec<u8>,
+    texts: Vec<(K, Vec<u8>)>,
+    latest: usize,
+    made: usize,
 }
 
 impl<K> Default for Memo<K> {
     fn default() -> Self {
-        Self { key: None, text: Vec::new() }
+        Self { texts: Vec::new(), latest: 0, made: 0 }
     }
 }
 
-impl<K: PartialEq> Memo<K> {
+impl<K: PartialEq + Clone> Memo<K> {
+    const PLACES: usize = 16;
+
     #[inline]
-    pub fn get(&mut self, key: K, make: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
-        if self.key.as_ref() != Some(&key) {
-            self.key = Some(key);
-            self.text.clear();
-            make(&mut self.text);
+    pub fn get(&mut self, key: &K, make: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
+        if self.texts.get(self.latest).is_none_or(|(known, _)| known != key) {
+            self.find(key, make);
         }
-        &self.text
+        &self.texts[self.latest].1
+    }
+
+    #[inline(never)]
+    fn find(&mut self, key: &K, make: impl FnOnce(&mut Vec<u8>)) {
+        if let Some(place) = self.texts.iter().position(|(known, _)| known == key) {
+            return self.latest = place;
+        }
+        (self.latest, self.made) = (self.made % Self::PLACES, self.made + 1);
+        match self.texts.get_mut(self.latest) {
+            Some((known, _)) => known.clone_from(key),
+            None => self.texts.push((key.clone(), Vec::new())),
+        }
+        let text = &mut self.texts[self.latest].1;
+        text.clear();
+        make(text);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn numbers_of_every_length_are_the_librarys() {
+        let edges = (0..20).map(|power| 10_u64.pow(power)).flat_map(|it| [it - 1, it]);
+        let mixed = (0..20_000).map(|n: u64| n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (n % 64));
+        let mut series = super::Series::default();
+        for number in edges.chain(mixed).chain((0..10_000).map(|n| n * 10_001)).chain([u64::MAX]) {
+            let mut ours = Vec::new();
+            put!(&mut ours, number, " ", series.next(number));
+            assert_eq!(ours, format!("{number} {number}").as_bytes());
+        }
     }
 }

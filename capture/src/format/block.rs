@@ -1,7 +1,7 @@
 //! The framing of a capture file. Numbers are little-endian, and checksums are CRC-32.
 //!
 //! The file opens with 32 bytes: `HSATRACE`, the version (4), a token that ties the file to its
-//! buffers (16), and a checksum (4). Blocks follow, each a header of 56 bytes and its payload:
+//! buffers (16), and a checksum (4). Blocks follow, each a header of 104 bytes and its payload:
 //!
 //! | Offset | Field |
 //! |---|---|
@@ -11,11 +11,15 @@
 //! | 16, 24 | its records were made between these two times |
 //! | 32, 36, 40 | how many are kernels or copies, calls, and barriers, memory events or markers |
 //! | 44 | length of the payload |
-//! | 48, 52 | checksums of the payload and of the header |
+//! | 48 | checksum of the payload |
+//! | 52, 56, 64 | its [`Links`]: `reach`, `earliest_ticks` and `open` |
+//! | 96 | how many records are memory events |
+//! | 100 | checksum of the header |
 
 pub const VERSION: u32 = 1;
 pub const FILE_HEADER_BYTES: usize = 32;
-pub const HEADER_BYTES: usize = 56;
+pub const HEADER_BYTES: usize = 104;
+pub const OPEN_BLOCKS: usize = 8;
 pub const MAGIC: [u8; 4] = *b"HTRB";
 /// A block is closed once its payload has this size.
 pub const TARGET_PAYLOAD_BYTES: usize = 64 << 10;
@@ -97,6 +101,24 @@ pub enum Content {
     Calls = 2,
 }
 
+/// What lets a reader find all that reaches into a window of time, without reading other blocks.
+/// A block is named by how much lower its number is than this one's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Links {
+    /// When the first of its calls, ranges and submissions began, or `u64::MAX` if it has none.
+    pub earliest_ticks: u64,
+    /// The oldest block with the start of something that ends in this one.
+    pub reach: u32,
+    /// The blocks with the start of something that is still open after this one, oldest first. The
+    /// last place stands for all later blocks too.
+    pub open: [u32; OPEN_BLOCKS],
+}
+
+impl Links {
+    /// An empty place in `open`.
+    pub const NONE: u32 = u32::MAX;
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     pub content: Content,
@@ -106,13 +128,29 @@ pub struct Header {
     pub work: u32,
     pub calls: u32,
     pub others: u32,
+    /// Of the others.
+    pub memory: u32,
     pub payload_bytes: u32,
     pub payload_checksum: u32,
+    pub links: Links,
 }
 
 impl Header {
     pub fn records(&self) -> u64 {
         u64::from(self.work) + u64::from(self.calls) + u64::from(self.others)
+    }
+
+    /// The number of the oldest block with the start of something that ends in this one.
+    pub fn oldest_ended(&self) -> u64 {
+        self.number.saturating_sub(self.links.reach.into())
+    }
+
+    /// Whether something that began in the block of this number may be open after this one.
+    pub fn may_leave_open(&self, number: u64) -> bool {
+        let Some(back) = self.number.checked_sub(number) else { return true };
+        let [.., last] = self.links.open;
+        self.links.open.map(u64::from).contains(&back)
+            || (last != Links::NONE && back < last.into())
     }
 
     /// Appends the whole block to `out`, and fills in the fields that describe the payload.
@@ -125,9 +163,12 @@ impl Header {
         out.extend(
             [self.number, self.since_ns, self.until_ns].map(u64::to_le_bytes).as_flattened(),
         );
-        let small =
-            [self.work, self.calls, self.others, self.payload_bytes, self.payload_checksum, 0];
+        let Self { work, calls, others, payload_bytes, payload_checksum, links, .. } = *self;
+        let small = [work, calls, others, payload_bytes, payload_checksum, links.reach];
         out.extend(small.map(u32::to_le_bytes).as_flattened());
+        out.extend(links.earliest_ticks.to_le_bytes());
+        out.extend(links.open.map(u32::to_le_bytes).as_flattened());
+        out.extend([self.memory, 0].map(u32::to_le_bytes).as_flattened());
         add_checksum(&mut out[start..]);
         out.extend(payload);
     }
@@ -145,8 +186,14 @@ impl Header {
             work: small(32),
             calls: small(36),
             others: small(40),
+            memory: small(96),
             payload_bytes: small(44),
             payload_checksum: small(48),
+            links: Links {
+                reach: small(52),
+                earliest_ticks: large(56),
+                open: std::array::from_fn(|place| small(64 + 4 * place)),
+            },
         })
     }
 }

@@ -275,7 +275,15 @@ impl Decoder {
         self.model.clear();
         let mut at = 0;
         while at < end {
-            let entry = match take_varint(bytes, &mut at) as usize {
+            // Most take one byte, and then the next read need not wait for this one.
+            let number = match bytes[at] {
+                byte if byte & 1 == 1 => {
+                    at += 1;
+                    usize::from(byte >> 1)
+                }
+                _ => take_varint(bytes, &mut at) as usize,
+            };
+            let entry = match number {
                 0 => {
                     let head = bytes
                         .get(at..at + 8)

@@ -1,7 +1,7 @@
 //! Turns records into events: converts their times and joins work with its completion.
 
-use super::Select;
 use super::markers::Markers;
+use super::{Select, host_clock};
 use crate::catalog::{AgentId, Catalog, KernelId, QueueId};
 use crate::clock::{ClockId, Converter};
 use crate::event::*;
@@ -92,10 +92,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
         });
         Self {
             catalog,
-            host_clock: clocks
-                .get(&ClockId::Host)
-                .cloned()
-                .unwrap_or_else(|| Converter::new(&[], 0)),
+            host_clock: host_clock(clocks),
             agent_clocks: agent_clocks.collect(),
             lanes: FxHashMap::default(),
             entered: BTreeMap::new(),
@@ -151,7 +148,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
             }
         });
         let agent = lane.agent;
-        let (mut work, known_outcome) = match (kind, rest) {
+        let known_outcome = match (kind, rest) {
             (Kind::Dispatch, &[id, grid_xy, grid_z_and_workgroup, segments, ref context @ ..]) => {
                 let ([x, y], [z, workgroup], [lds_bytes, scratch_bytes]) =
                     (halves(grid_xy), halves(grid_z_and_workgroup), halves(segments));
@@ -169,7 +166,8 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
                     context: Context::from_words(context, &mut lane.latest_ranges),
                     outcome,
                 };
-                (Work::Dispatch(dispatch), None)
+                lane.pending.push_back((sequence, Work::Dispatch(dispatch)));
+                None
             }
             (Kind::Barrier, &[completion_signal, a, b, c, d, e, ..]) => {
                 let Some(kind) = BarrierKind::from_code(tag) else { return Ok(()) };
@@ -184,7 +182,8 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
                     origin,
                     outcome,
                 };
-                (Work::Barrier(barrier), (completion_signal == 0).then_some(Outcome::Untimed))
+                lane.pending.push_back((sequence, Work::Barrier(barrier)));
+                (completion_signal == 0).then_some(Outcome::Untimed)
             }
             (Kind::Copy, &[bytes, source, destination, _, ref context @ ..]) => {
                 let (Some(kind), Some(direction)) =
@@ -211,18 +210,16 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
                 } else {
                     Outcome::Failed(sequence as i64)
                 };
-                (
-                    Work::Copy(copy),
-                    matches!(kind, CopyKind::Sync | CopyKind::Fill).then_some(on_host),
-                )
+                lane.pending.push_back((sequence, Work::Copy(copy)));
+                matches!(kind, CopyKind::Sync | CopyKind::Fill).then_some(on_host)
             }
             _ => return Ok(()),
         };
-        match known_outcome {
-            Some(outcome) => return self.outlet.work(&mut work, outcome),
-            None => lane.pending.push_back((sequence, work)),
+        // Work is large, so it is built in its place, and taken out again in these rare cases.
+        match known_outcome.and_then(|outcome| Some((lane.pending.pop_back()?, outcome))) {
+            Some(((_, mut work), outcome)) => self.outlet.work(&mut work, outcome),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     fn completion(&mut self, head: Head, words: &[u64]) -> io::Result<()> {
@@ -253,11 +250,10 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
                 Some(Status::Untimed) | None => Outcome::Untimed,
             };
             self.outlet.work(work, outcome)?;
-            if place == 0 {
-                lane.pending.pop_front()
-            } else {
-                lane.pending.remove(place)
-            };
+            match place {
+                0 => drop(lane.pending.pop_front()),
+                _ => drop(lane.pending.remove(place)),
+            }
         }
         Ok(())
     }

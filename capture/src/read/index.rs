@@ -12,6 +12,8 @@ pub struct Block {
     pub payload_at: u64,
     /// Less than the header says if the file ends within the block.
     pub bytes_present: u32,
+    /// It lies outside a window of time, and is read for the ends of what began in other blocks.
+    pub gives_only_ends: bool,
 }
 
 /// Where payloads are read from: a file, or blocks recovered from the buffers.
@@ -89,7 +91,8 @@ impl Index {
             }
             let payload_at = at + HEADER_BYTES as u64;
             at = length.min(payload_at + u64::from(header.payload_bytes));
-            let block = Block { header, payload_at, bytes_present: (at - payload_at) as u32 };
+            let bytes_present = (at - payload_at) as u32;
+            let block = Block { header, payload_at, bytes_present, gives_only_ends: false };
             index.blocks.push(block);
             if block.is_whole() {
                 index.whole_bytes = at;

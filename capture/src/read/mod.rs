@@ -12,11 +12,12 @@ pub use seal::{seal, seal_abandoned};
 use crate::catalog::{Catalog, Ending, Process};
 use crate::clock::{ClockId, Converter};
 use crate::event::{Counts, Event};
-use crate::format::block::{Content, FILE_HEADER_BYTES, FileHeader, VERSION};
+use crate::format::block::{Content, FILE_HEADER_BYTES, FileHeader, Header, VERSION};
 use crate::format::codec::Decoder;
 use crate::format::definition::{Definitions, Omitted};
+use crate::write::remnants::Bracket;
 use assemble::Assembler;
-use index::{Index, Source};
+use index::{Block, Index, Source};
 use recover::BufferFiles;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -99,6 +100,16 @@ fn read_header(file: &File) -> Result<FileHeader, Cause> {
         (None, VERSION) => Err(Cause::DamagedHeader),
         (None, version) => Err(Cause::Version(version)),
     }
+}
+
+fn host_clock(clocks: &BTreeMap<ClockId, Converter>) -> Converter {
+    clocks.get(&ClockId::Host).cloned().unwrap_or_else(|| Converter::new(&[], 0))
+}
+
+/// When the first of a block's calls, ranges and submissions began.
+fn earliest_ns(header: &Header, host_clock: &mut Converter) -> Option<u64> {
+    let ticks = Some(header.links.earliest_ticks).filter(|&ticks| ticks != u64::MAX)?;
+    Some(host_clock.convert([ticks; 2], [header.since_ns, header.until_ns])[0])
 }
 
 impl Capture {
@@ -196,6 +207,14 @@ impl Capture {
             .sum()
     }
 
+    /// For each block, about when its events begin and how many there are, by its header.
+    pub fn block_times(&self) -> impl Iterator<Item = (u64, u64)> {
+        let mut clock = host_clock(&self.clocks);
+        self.index.blocks.iter().chain(&self.tail.1.blocks).map(move |Block { header, .. }| {
+            (earliest_ns(header, &mut clock).unwrap_or(0).max(header.since_ns), header.records())
+        })
+    }
+
     /// Passes over the blocks that were complete before this time, and so over work submitted in them.
     pub fn skip_before(&mut self, ns: u64) {
         self.index.blocks.retain(|block| block.header.until_ns >= ns);
@@ -234,7 +253,8 @@ impl Capture {
                 let header = &block.header;
                 let unwanted = header.content == Content::Calls
                     && !select.calls
-                    && (!(select.memory || select.markers) || header.others == 0)
+                    && (!select.memory || header.memory == 0)
+                    && (!select.markers || header.others == 0)
                     && header.work == 0;
                 if !block.load(source, &mut payload)? {
                     let counts = assembler.counts();
@@ -245,6 +265,11 @@ impl Capture {
                 } else {
                     assembler.near_ns = [header.since_ns, header.until_ns];
                     let whole = decoder.decode(&mut payload, |kind, head, words| {
+                        let is_end =
+                            || matches!(Bracket::of(kind, head, words), Some(Bracket::Closes(..)));
+                        if block.gives_only_ends && !is_end() {
+                            return Ok(());
+                        }
                         assembler.record(kind, head, words)
                     })?;
                     assembler.counts().damaged_blocks += u64::from(!whole && block.is_whole());

@@ -1,6 +1,7 @@
 //! Moves records from the buffers into the capture file.
 
 mod file;
+mod loose_ends;
 pub(crate) mod pack;
 pub(crate) mod remnants;
 mod start;

@@ -1,5 +1,6 @@
 //! Turns the words of chunks into blocks, for the writer and for recovery alike.
 
+use super::loose_ends::LooseEnds;
 use super::totals::Totals;
 use crate::buffers::Class;
 use crate::catalog::Ending;
@@ -13,6 +14,7 @@ pub struct Packer {
     header: Header,
     encoder: Encoder,
     lines: Vec<u8>,
+    loose_ends: LooseEnds,
     pub totals: Totals,
 }
 
@@ -66,10 +68,15 @@ impl Packer {
         match kind {
             Kind::Dispatch | Kind::Copy => self.header.work += 1,
             Kind::Call => self.header.calls += 1,
-            Kind::Barrier | Kind::Memory | Kind::Marker => self.header.others += 1,
+            Kind::Barrier | Kind::Marker => self.header.others += 1,
+            Kind::Memory => {
+                self.header.others += 1;
+                self.header.memory += 1;
+            }
             Kind::Completion | Kind::Entered | Kind::Text => {}
         }
         self.totals.add(kind, head, words);
+        self.loose_ends.add(kind, head, words);
         self.encoder.push(kind, head, words);
     }
 
@@ -77,8 +84,8 @@ impl Packer {
     ///
     /// Definitions are stored twice: every other block depends on them, and damage must cost one block only.
     pub fn finish(&mut self, number: u64, between_ns: [u64; 2], out: &mut Vec<u8>) -> Header {
-        let mut header =
-            Header { number, since_ns: between_ns[0], until_ns: between_ns[1], ..self.header };
+        let ([since_ns, until_ns], links) = (between_ns, self.loose_ends.finish(number));
+        let mut header = Header { number, since_ns, until_ns, links, ..self.header };
         for _ in 0..if header.content == Content::Definitions { 2 } else { 1 } {
             header.frame(self.payload(), out);
         }

@@ -202,15 +202,28 @@ impl<H: HandleNames> Text<'_, H> {
 
     /// By hand, since `write!` alone would take most of a row's time.
     fn hex(&mut self, word: u64) {
-        let digits = (word | 1).ilog2() / 4 + 1;
+        const ONES: u64 = u64::MAX / 255;
+        let eight_digits = |half: u64| {
+            let pairs = (half | half << 16) & 0x0000_ffff_0000_ffff;
+            let pairs = (pairs | pairs << 8) & 0x00ff_00ff_00ff_00ff;
+            let values = (pairs | pairs << 4) & (15 * ONES);
+            let is_letter = (values + 6 * ONES) >> 4 & ONES;
+            (values + u64::from(b'0') * ONES + u64::from(b'a' - b'9' - 1) * is_letter).to_be_bytes()
+        };
+        let zeros = (word | 1).leading_zeros() / 4;
+        let word = word << (4 * zeros);
         self.push("0x");
-        self.out.extend(
-            (0..digits).rev().map(|digit| b"0123456789abcdef"[(word >> (4 * digit)) as usize & 15]),
-        );
+        self.out
+            .extend_from_slice([word >> 32, word & 0xffff_ffff].map(eight_digits).as_flattened());
+        self.out.truncate(self.out.len() - zeros as usize);
     }
 
+    #[inline]
     fn decimal(&mut self, value: impl itoa::Integer) {
-        self.push(itoa::Buffer::new().format(value));
+        // Too few bytes to be worth a call of `memcpy`.
+        for byte in itoa::Buffer::new().format(value).bytes() {
+            self.out.push(byte);
+        }
     }
 
     fn list<T>(&mut self, items: impl Iterator<Item = T>, mut show: impl FnMut(&mut Self, T)) {
@@ -222,6 +235,7 @@ impl<H: HandleNames> Text<'_, H> {
         }
     }
 
+    #[inline(always)]
     fn label(&mut self, name: &str) {
         self.push(name);
         self.push("=");

@@ -211,6 +211,15 @@ impl Call {
 }
 
 pub(super) fn function(id: FunctionId) -> Option<&'static Function> {
-    let found = CALLS.binary_search_by_key(&id, |call| call.function.id);
-    found.ok().map(|index| &CALLS[index].function)
+    const SLOTS: usize = (CALLS[CALLS.len() - 1].function.id.0 - FIRST_ID) as usize + 1;
+    static PLACES: [u16; SLOTS] = {
+        let (mut places, mut place) = ([u16::MAX; SLOTS], 0);
+        while place < CALLS.len() {
+            places[(CALLS[place].function.id.0 - FIRST_ID) as usize] = place as u16;
+            place += 1;
+        }
+        places
+    };
+    let place = PLACES.get(usize::from(id.0.checked_sub(FIRST_ID)?))?;
+    CALLS.get(usize::from(*place)).map(|call| &call.function)
 }

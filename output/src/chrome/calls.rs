@@ -106,7 +106,7 @@ impl Sink for CallEvents<'_> {
             }
             _ => return Ok(()),
         };
-        let track = self.track.get(call.thread, |out| {
+        let track = self.track.get(&call.thread, |out| {
             self.threads.insert(call.thread);
             put!(out, Track { pid: self.pid, tid: call.thread });
         });
@@ -118,7 +118,8 @@ impl Sink for CallEvents<'_> {
         };
         let text = self.text.render(
             call,
-            |out, call| {
+            &mut (),
+            |out, call, ()| {
                 let category = match call.library {
                     Library::Hsa => "hsa_api",
                     Library::Hip => "hip_api",
@@ -126,7 +127,7 @@ impl Sink for CallEvents<'_> {
                 };
                 put!(out, ",\"cat\":\"", category, "\",\"name\":\"", call.function, "\"");
             },
-            |out, call| {
+            |out, call, (), _| {
                 put!(out, ",\"args\":{\"arguments\":", Text(call.arguments));
                 if !call.result.is_empty() {
                     put!(out, ",\"result\":\"", call.result, "\"");
@@ -137,6 +138,11 @@ impl Sink for CallEvents<'_> {
         put!(out, track, text.head, text.tail, ",\"corr_id\":", call.correlation);
         put!(out, ",\"begin_ns\":", call.start_ns, Stack(self.stacks, call), "}}");
         self.events.flush_if_full()
+    }
+
+    fn rest(&mut self) -> io::Result<()> {
+        self.text.forget();
+        self.events.rest()
     }
 }
 

@@ -72,6 +72,11 @@ impl Events {
         if self.text.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// Gives its memory back.
+    pub fn rest(&mut self) -> io::Result<()> {
+        self.flush().map(|()| self.text = Vec::new())
+    }
+
     pub fn flush(&mut self) -> io::Result<()> {
         self.draft.lock().drain(&mut self.text)
     }
@@ -82,6 +87,11 @@ pub struct Text<'a>(pub &'a str);
 
 impl Put for Text<'_> {
     fn put(&self, out: &mut Vec<u8>) {
+        // Unlike the library, this looks at many bytes at once.
+        let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+        if !self.0.bytes().fold(false, |found, byte| found | is_special(byte)) {
+            return put!(out, "\"", self.0, "\"");
+        }
         serde_json::to_writer(out, self.0).expect("a string can always be written to memory");
     }
 }

@@ -58,7 +58,7 @@ impl<'a> WorkEvents<'a> {
             put!(&mut name, ",\"name\":", Text(source.kernel_name(kernel)));
             (name, Memo::default())
         });
-        let sizes = sizes.get((agent, dispatch.into()), |out| {
+        let sizes = sizes.get(&(agent, dispatch.into()), |out| {
             let kernel = source.kernel(kernel);
             let (grid, workgroup) = (dispatch.grid, dispatch.workgroup.map(u32::from));
             let product = |size: [u32; 3]| size.map(u128::from).iter().product::<u128>();
@@ -176,7 +176,7 @@ impl Put for ContextArguments<'_> {
 
 impl Canvas {
     /// `describe` adds the name, opens `args` and adds at least one of them.
-    #[inline]
+    #[inline(always)]
     fn draw(
         &mut self,
         agent: AgentId,
@@ -212,10 +212,9 @@ impl Canvas {
             && (arrival_ns == span.start_ns || arrival_ns < span.end_ns)
         {
             self.arrows += 1;
-            let mut id = itoa::Buffer::new();
-            let id = id.format(self.arrows);
+            let id = self.arrows;
             let caller = Track { pid: self.pid, tid: origin.thread };
-            let caller = self.caller.get(origin.thread, |out| put!(out, caller));
+            let caller = self.caller.get(&origin.thread, |out| put!(out, caller));
             let (from, to) = (self.events.time(origin.submit_ns), self.events.time(arrival_ns));
             let out = &mut self.events.text;
             put!(out, ",\n{\"ph\":\"s\",\"cat\":\"flow\",\"name\":\"submit\",\"id\":", id);
@@ -242,5 +241,10 @@ impl Sink for WorkEvents<'_> {
             _ => {}
         }
         self.canvas.events.flush_if_full()
+    }
+
+    fn rest(&mut self) -> io::Result<()> {
+        self.kernels = FxHashMap::default();
+        self.canvas.events.rest()
     }
 }

@@ -6,7 +6,7 @@ use crate::calls::{CallText, OpenCall, function_name};
 use crate::source::Source;
 use crate::stacks::SourceLine;
 use crate::stream::Sink;
-use crate::text::{Address, put};
+use crate::text::{Address, Series, put};
 use hsatrace_capture::event::{Call, Event};
 use std::io;
 
@@ -23,6 +23,7 @@ pub struct CallTable<'a> {
     pub markers: MarkerTable,
     pub never_returned: Vec<OpenCall>,
     text: CallText,
+    numbers: [Series; 3],
     pid: u32,
 }
 
@@ -36,6 +37,7 @@ impl<'a> CallTable<'a> {
             markers: MarkerTable::new(source),
             never_returned: Vec::new(),
             text: CallText::new(source.catalog),
+            numbers: Default::default(),
             pid: source.catalog.process.pid,
         }
     }
@@ -74,13 +76,16 @@ impl Sink for CallTable<'_> {
         };
         let text = self.text.render(
             call,
-            |out, call| fields!(out, Word(call.domain), Word(&call.function), self.pid),
+            &mut (),
+            |out, call, ()| fields!(out, Word(call.domain), Word(&call.function), self.pid),
             // A result is a name or a number, and its minus sign starts no formula.
-            |out, call| fields!(out, Word(call.result), Text(call.arguments)),
+            |out, call, (), _| fields!(out, Word(call.result), Text(call.arguments)),
         );
         self.by_library[text.library as usize].row(|out| {
             put!(out, text.head);
-            fields!(out, call.thread, call.correlation, call.start_ns, end_ns);
+            let [thread, correlation, times] = &mut self.numbers;
+            fields!(out, thread.next(call.thread.into()), correlation.next(call.correlation));
+            fields!(out, times.next(call.start_ns), times.next(end_ns));
             put!(out, text.tail);
         })
     }

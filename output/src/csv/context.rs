@@ -32,10 +32,10 @@ impl<'a> ContextColumns<'a> {
     #[inline]
     pub fn put(&mut self, context: &Context, out: &mut Vec<u8>) {
         let Context { function, task, ranges, .. } = context;
-        let call = self.call.get(*function, |out| {
+        let call = self.call.get(function, |out| {
             fields!(out, Word(&function.map(function_name).unwrap_or_default()));
         });
-        let ranges = self.ranges.get(ranges.clone(), |out| {
+        let ranges = self.ranges.get(ranges, |out| {
             let name = ranges.last().map_or("", |range| self.catalog.name(range.name));
             let path = spelling::range_path(ranges, self.catalog);
             fields!(out, Text(name), ranges.last().map(|range| range.id), Text(&path));

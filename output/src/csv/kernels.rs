@@ -3,7 +3,7 @@
 use super::context::{ContextColumns, with_context_columns};
 use super::table::{Flags, Table, Text, Word, fields};
 use crate::source::{KernelText, Shape, Source, lds_block_bytes};
-use crate::text::{Memo, put};
+use crate::text::{Memo, Series, put};
 use hsatrace_capture::catalog::{AgentId, KernelId, QueueId};
 use hsatrace_capture::event::{Dispatch, Span};
 use rustc_hash::FxHashMap;
@@ -21,6 +21,7 @@ pub struct KernelTable<'a> {
     pub table: Table,
     origin: Memo<(AgentId, QueueId, u32, u32)>,
     context: ContextColumns<'a>,
+    numbers: [Series; 4],
     kernels: FxHashMap<KernelId, KernelText<Shape>>,
 }
 
@@ -31,6 +32,7 @@ impl<'a> KernelTable<'a> {
             source,
             table,
             origin: Memo::default(),
+            numbers: Default::default(),
             context: ContextColumns::new(source.catalog),
             kernels: FxHashMap::default(),
         }
@@ -40,7 +42,7 @@ impl<'a> KernelTable<'a> {
         let &Dispatch { id, kernel, agent, queue, origin, .. } = dispatch;
         let source = self.source;
         let stream = dispatch.context.stream.unwrap_or_default().0;
-        let start = self.origin.get((agent, queue, stream, origin.thread), |out| {
+        let start = self.origin.get(&(agent, queue, stream, origin.thread), |out| {
             fields!(
                 out,
                 Word("KERNEL_DISPATCH"),
@@ -55,7 +57,7 @@ impl<'a> KernelTable<'a> {
             fields!(&mut name, kernel.0, Text(source.kernel_name(kernel)));
             (name, Memo::default())
         });
-        let sizes = sizes.get(dispatch.into(), |out| {
+        let sizes = sizes.get(&dispatch.into(), |out| {
             let kernel = source.kernel(kernel);
             fields!(out, lds_block_bytes(kernel), dispatch.scratch_bytes);
             fields!(out, kernel.vgprs, kernel.accum_vgprs, kernel.sgprs);
@@ -64,10 +66,12 @@ impl<'a> KernelTable<'a> {
             fields!(out, dispatch.lds_bytes);
         });
         self.table.row(|out| {
-            put!(out, start, id, ",", name);
-            fields!(out, origin.correlation, span.start_ns, span.end_ns);
+            let [ids, correlation, device, host] = &mut self.numbers;
+            put!(out, start, ids.next(id), ",", name);
+            fields!(out, correlation.next(origin.correlation));
+            fields!(out, device.next(span.start_ns), device.next(span.end_ns));
             put!(out, sizes);
-            fields!(out, origin.submit_ns, Flags(span));
+            fields!(out, host.next(origin.submit_ns), Flags(span));
             self.context.put(&dispatch.context, out);
         })
     }

@@ -93,16 +93,21 @@ impl<'a> CallTracks<'a> {
         let track = self.place(row, span);
         let text = self.text.render(
             call,
-            |out, description| {
+            &mut self.sequence,
+            |out, description, sequence| {
                 let category = match description.library {
                     Library::Hsa => Category::Hsa,
                     Library::Hip => Category::Hip,
                     Library::Rccl => Category::Rccl,
                 };
-                put!(out, category, self.sequence.name(&description.function));
+                put!(out, category, sequence.name(&description.function));
             },
-            |out, call| {
-                put!(out, Key::Arguments.text(call.arguments));
+            |out, call, sequence, is_repeated| {
+                // A viewer would keep a second copy of each text that was interned in vain.
+                match is_repeated {
+                    true => put!(out, sequence.interned(Key::Arguments, call.arguments)),
+                    false => put!(out, Key::Arguments.text(call.arguments)),
+                }
                 put!(out, (!call.result.is_empty()).then(|| Key::Result.text(call.result)));
             },
         );
@@ -177,5 +182,10 @@ impl Sink for CallTracks<'_> {
             _ => {}
         }
         self.sequence.flush_if_full()
+    }
+
+    fn rest(&mut self) -> io::Result<()> {
+        self.text.forget();
+        self.sequence.rest()
     }
 }

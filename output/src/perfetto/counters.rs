@@ -4,8 +4,7 @@ use super::sequence::{Sequence, Track};
 use hsatrace_capture::catalog::AgentId;
 use hsatrace_capture::event::{MemoryEvent, MemoryOperation};
 use rustc_hash::FxHashMap;
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 /// Records come nearly in order. One that is later than this many others is counted from the time
 /// that the counter has reached.
@@ -32,7 +31,7 @@ impl<T, const HELD: usize> Reorder<T, HELD> {
 pub struct Level {
     track: Track,
     starts: Reorder<(u64, u64), HELD_WORK>,
-    ends: BinaryHeap<Reverse<(u64, u64)>>,
+    ends: Reorder<u64, { usize::MAX }>,
     reached_ns: u64,
     sum: u64,
 }
@@ -40,7 +39,7 @@ pub struct Level {
 impl Level {
     pub fn new(track: Track) -> Self {
         let starts = Reorder(VecDeque::new());
-        Self { track, starts, ends: BinaryHeap::new(), reached_ns: 0, sum: 0 }
+        Self { track, starts, ends: Reorder(VecDeque::new()), reached_ns: 0, sum: 0 }
     }
 
     /// An amount that lasts until `u64::MAX` stays.
@@ -54,14 +53,15 @@ impl Level {
     #[inline]
     fn rise(&mut self, sequence: &mut Sequence, (ns, (until, amount)): (u64, (u64, u64))) {
         self.fall_until(sequence, ns);
-        self.ends.push(Reverse((until, amount)));
+        if until != u64::MAX {
+            self.ends.push(until, amount);
+        }
         self.set(sequence, ns, self.sum.wrapping_add(amount));
     }
 
     #[inline]
     fn fall_until(&mut self, sequence: &mut Sequence, until: u64) {
-        while let Some(&Reverse((ns, amount))) = self.ends.peek().filter(|end| end.0.0 <= until) {
-            self.ends.pop();
+        while let Some((ns, amount)) = self.ends.0.pop_front_if(|end| end.0 <= until) {
             self.set(sequence, ns, self.sum.wrapping_sub(amount));
         }
     }
@@ -76,7 +76,7 @@ impl Level {
         while let Some(start) = self.starts.0.pop_front() {
             self.rise(sequence, start);
         }
-        self.fall_until(sequence, u64::MAX - 1);
+        self.fall_until(sequence, u64::MAX);
     }
 }
 

@@ -1,6 +1,8 @@
 //! A sequence of packets, with its own names and tracks. Several take turns in one file.
 
-use super::wire::{Fixed, Number, Text, annotation, event, interned, message, packet, track};
+use super::wire::{
+    Fixed, Number, Text, annotation, event, framed, interned, message, packet, track,
+};
 use crate::file::CHUNK_BYTES;
 use crate::lineup::Seat;
 use crate::text::{Put, put};
@@ -100,9 +102,14 @@ impl Key {
 impl<F: Put> Put for Argument<F> {
     #[inline(always)]
     fn put(&self, out: &mut Vec<u8>) {
-        message(out, event::ANNOTATION, |out| {
-            put!(out, Number(annotation::NAME_IID, self.0 as u64 + 1), self.1);
-        });
+        message(
+            out,
+            event::ANNOTATION,
+            #[inline(always)]
+            |out| {
+                put!(out, Number(annotation::NAME_IID, self.0 as u64 + 1), self.1);
+            },
+        );
     }
 }
 
@@ -130,6 +137,7 @@ pub struct Sequence<'a> {
     id: u64,
     bytes: Vec<u8>,
     names: FxHashMap<Box<str>, u64>,
+    texts: u64,
     tracks: u64,
     /// The latest time written so far, on the process's own clock.
     pub latest_ns: u64,
@@ -141,7 +149,7 @@ impl<'a> Sequence<'a> {
         // The file's head is the first sequence.
         let id = 2 + 2 * u64::from(seat.index) + u64::from(side);
         let (bytes, names) = Default::default();
-        let mut sequence = Self { part, seat, id, bytes, names, tracks: 0, latest_ns: 0 };
+        let mut sequence = Self { part, seat, id, bytes, names, texts: 0, tracks: 0, latest_ns: 0 };
         sequence.packet(|out| {
             put!(out, Number(packet::SEQUENCE_FLAGS, packet::STATE_CLEARED));
             message(out, packet::INTERNED_DATA, |out| {
@@ -159,10 +167,15 @@ impl<'a> Sequence<'a> {
 
     #[inline(always)]
     fn packet(&mut self, fill: impl FnOnce(&mut Vec<u8>)) {
-        message(&mut self.bytes, packet::IN_TRACE, |out| {
-            put!(out, Number(packet::SEQUENCE, self.id));
-            fill(out);
-        });
+        message(
+            &mut self.bytes,
+            packet::IN_TRACE,
+            #[inline(always)]
+            |out| {
+                put!(out, Number(packet::SEQUENCE, self.id));
+                fill(out);
+            },
+        );
     }
 
     pub fn name<'t>(&mut self, text: &'t str) -> Name<'t> {
@@ -174,12 +187,22 @@ impl<'a> Sequence<'a> {
         }
         let iid = self.names.len() as u64 + 1;
         self.names.insert(text.into(), iid);
+        self.define(interned::EVENT_NAMES, iid, text);
+        Name::Interned(iid)
+    }
+
+    /// An argument that any number of events can have for a few bytes each.
+    pub fn interned(&mut self, key: Key, text: &str) -> Argument<Number> {
+        self.texts += 1;
+        self.define(interned::ANNOTATION_TEXTS, self.texts, text);
+        Argument(key, Number(annotation::TEXT_IID, self.texts))
+    }
+
+    fn define(&mut self, table: u32, iid: u64, text: &str) {
         self.packet(|out| {
             put!(out, Number(packet::SEQUENCE_FLAGS, packet::NEEDS_STATE));
-            let entry = |out: &mut _| intern(out, interned::EVENT_NAMES, iid, text);
-            message(out, packet::INTERNED_DATA, entry);
+            message(out, packet::INTERNED_DATA, |out| intern(out, table, iid, text));
         });
-        Name::Interned(iid)
     }
 
     /// A new track, which `describe` gives its fields.
@@ -211,16 +234,29 @@ impl<'a> Sequence<'a> {
     fn event(&mut self, ns: u64, kind: u64, track: Track, fill: impl FnOnce(&mut Vec<u8>)) {
         self.latest_ns = self.latest_ns.max(ns);
         let timestamp = ns.wrapping_add(self.seat.shift_ns);
-        self.packet(|out| {
-            put!(out, Number(packet::TIMESTAMP, timestamp));
-            if matches!(kind, event::BEGIN | event::INSTANT) {
-                put!(out, Number(packet::SEQUENCE_FLAGS, packet::NEEDS_STATE));
-            }
-            message(out, packet::TRACK_EVENT, |out| {
-                put!(out, Number(event::TYPE, kind), Number(event::TRACK, track.0));
-                fill(out);
-            });
-        });
+        let is_described = matches!(kind, event::BEGIN | event::INSTANT);
+        framed(
+            &mut self.bytes,
+            packet::IN_TRACE,
+            is_described,
+            #[inline(always)]
+            |out| {
+                put!(out, Number(packet::SEQUENCE, self.id), Number(packet::TIMESTAMP, timestamp));
+                if is_described {
+                    put!(out, Number(packet::SEQUENCE_FLAGS, packet::NEEDS_STATE));
+                }
+                framed(
+                    out,
+                    packet::TRACK_EVENT,
+                    is_described,
+                    #[inline(always)]
+                    |out| {
+                        put!(out, Number(event::TYPE, kind), Number(event::TRACK, track.0));
+                        fill(out);
+                    },
+                );
+            },
+        );
     }
 
     /// One that ends before its start is drawn with no length.
@@ -248,6 +284,11 @@ impl<'a> Sequence<'a> {
     #[inline]
     pub fn flush_if_full(&mut self) -> io::Result<()> {
         if self.bytes.len() >= CHUNK_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    /// Gives its memory back.
+    pub fn rest(&mut self) -> io::Result<()> {
+        self.flush().map(|()| self.bytes = Vec::new())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -39,6 +39,7 @@ pub mod interned {
     pub const CATEGORIES: u32 = 1;
     pub const EVENT_NAMES: u32 = 2;
     pub const ANNOTATION_NAMES: u32 = 3;
+    pub const ANNOTATION_TEXTS: u32 = 29;
 
     pub const IID: u32 = 1;
     pub const NAME: u32 = 2;
@@ -48,6 +49,7 @@ pub mod annotation {
     pub const NAME_IID: u32 = 1;
     pub const NUMBER: u32 = 3;
     pub const TEXT: u32 = 6;
+    pub const TEXT_IID: u32 = 17;
 }
 
 pub mod track {
@@ -122,29 +124,42 @@ pub struct Text<'a>(pub u32, pub &'a str);
 
 impl Put for Text<'_> {
     fn put(&self, out: &mut Vec<u8>) {
-        message(out, self.0, |out| put!(out, self.1));
+        key(out, self.0, DELIMITED);
+        varint(out, self.1.len() as u64);
+        put!(out, self.1);
     }
 }
 
 /// A field that holds whatever `fill` appends.
 #[inline(always)]
 pub fn message(out: &mut Vec<u8>, field: u32, fill: impl FnOnce(&mut Vec<u8>)) {
+    framed(out, field, false, fill);
+}
+
+/// As [`message`]. A long one gets two bytes for its length, so that it need not be moved when
+/// that is known. Perfetto's own library pads lengths in this way.
+#[inline(always)]
+pub fn framed(out: &mut Vec<u8>, field: u32, is_long: bool, fill: impl FnOnce(&mut Vec<u8>)) {
     key(out, field, DELIMITED);
-    out.push(0);
+    let room = 1 + usize::from(is_long);
+    out.extend_from_slice(&[0; 2][..room]);
     let start = out.len();
     fill(out);
-    match out.len() - start {
-        length @ ..0x80 => out[start - 1] = length as u8,
-        _ => widen_length(out, start),
+    match (out.len() - start, is_long) {
+        (length @ ..0x80, false) => out[start - 1] = length as u8,
+        (length @ ..0x4000, true) => {
+            out[start - 2..start].copy_from_slice(&[length as u8 | 0x80, (length >> 7) as u8]);
+        }
+        _ => widen_length(out, start, room),
     }
 }
 
-fn widen_length(out: &mut Vec<u8>, start: usize) {
+fn widen_length(out: &mut Vec<u8>, start: usize, room: usize) {
     let (end, mut bytes) = (out.len(), unsigned_varint::encode::usize_buffer());
     let length = unsigned_varint::encode::usize(end - start, &mut bytes);
-    out.extend_from_slice(&length[1..]);
-    out.copy_within(start..end, start + length.len() - 1);
-    out[start - 1..][..length.len()].copy_from_slice(length);
+    out.extend_from_slice(&length[room..]);
+    out.copy_within(start..end, start + length.len() - room);
+    out[start - room..][..length.len()].copy_from_slice(length);
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ impl<'a> WorkTracks<'a> {
             put!(&mut name, canvas.sequence.name(source.kernel_name(kernel)));
             (name, Memo::default())
         });
-        let sizes = sizes.get((agent, dispatch.into()), |out| put_sizes(out, source, dispatch));
+        let sizes = sizes.get(&(agent, dispatch.into()), |out| put_sizes(out, source, dispatch));
         let row = of_queue.or_stream(context, source.settings);
         canvas.draw((agent, row), Category::Kernel, origin, outcome, |out| {
             put!(out, name, sizes, Key::Dispatch.number(id), Key::Queue.number(queue.0));
@@ -185,5 +185,10 @@ impl Sink for WorkTracks<'_> {
             _ => {}
         }
         self.canvas.sequence.flush_if_full()
+    }
+
+    fn rest(&mut self) -> io::Result<()> {
+        self.kernels = FxHashMap::default();
+        self.canvas.sequence.rest()
     }
 }

@@ -5,10 +5,13 @@ use hsatrace_capture::event::Event;
 use hsatrace_capture::{Capture, Select};
 use hsatrace_config::{Format, Settings};
 use std::io;
+use std::iter::repeat_n;
 
 /// Each is an open file.
 pub const MOST_PARTS: usize = 256;
 const SAMPLES_PER_PART: u64 = 1000;
+/// Parts this large come out even enough by the headers of the blocks, which spares a reading.
+const MANY_BLOCKS_OF_RECORDS: u64 = 500_000;
 const MOST_SAMPLES: u64 = 1 << 20;
 
 /// The times of an even sample of the records.
@@ -56,6 +59,14 @@ impl Census {
 
     pub fn add(&mut self, capture: &Capture, filter: &Filter, shift_ns: u64) -> io::Result<()> {
         let Some(stride) = self.stride else { return Ok(()) };
+        if !filter.is_active && self.split.is_some_and(|limit| limit >= MANY_BLOCKS_OF_RECORDS) {
+            for (ns, records) in capture.block_times() {
+                let samples = (self.seen + records) / stride - self.seen / stride;
+                self.times.extend(repeat_n(ns.saturating_add(shift_ns), samples as usize));
+                self.seen += records;
+            }
+            return Ok(());
+        }
         let mut due = stride - self.seen % stride;
         let sample = |event: Event| {
             if filter.admits(event) {

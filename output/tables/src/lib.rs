@@ -1,5 +1,7 @@
 //! Exports a capture as SQLite or Parquet, whose libraries are too heavy for libtrace.so.
 
+mod ended;
+mod insertion;
 mod parquet;
 mod rocpd;
 mod rpd;

@@ -1,25 +1,30 @@
 //! A database that appears whole or not at all, and is filled in batches of rows.
 
+use crate::insertion::{Cell, Insertion};
 use crate::value::{Value, values};
 use hsatrace_capture::keep_reserve;
 use hsatrace_output::Prefix;
 use hsatrace_output::file::{cannot_write, temporary_beside};
 use parking_lot::Mutex;
 use rusqlite::Connection;
-use rusqlite::types::ValueRef;
 use rustc_hash::FxHashMap;
 use std::io;
 use std::path::PathBuf;
 use tempfile::NamedTempFile;
 
 /// One statement for many rows spares SQLite most of its work for each.
-const ROWS_PER_STATEMENT: usize = 128;
+const ROWS_PER_STATEMENT: usize = 64;
+/// Each process of a job has statements of its own.
+const MOST_STATEMENTS: usize = 64;
 /// Asking a network file system for its free space costs a round trip.
 const USES_PER_CHECK: u64 = 64;
 /// The ids of one process among several start at a multiple of this, as RPD's pids do.
 pub const ID_STRIDE: i64 = 10_000_000;
 
 struct Open {
+    /// For one row and for many, by the start of the statement and the text of a row. Before the
+    /// connection, so that they are dropped first.
+    insertions: FxHashMap<(String, String), [Option<Insertion>; 2]>,
     connection: Connection,
     /// After the connection, so that it is removed once that has closed.
     temporary: NamedTempFile,
@@ -53,18 +58,22 @@ impl Database {
         );
         let connection =
             connection.map_err(|error| cannot_write(&path, io::Error::other(error)))?;
-        connection.set_prepared_statement_cache_capacity(64);
-        let open = Mutex::new(Some(Open { connection, temporary, uses: 0 }));
+        let open = Mutex::new(Some(Open {
+            insertions: FxHashMap::default(),
+            connection,
+            temporary,
+            uses: 0,
+        }));
         let database = Self { path, reserve, open, strings: Mutex::default(), string_table };
         database.run(
-            "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-             PRAGMA foreign_keys = OFF; BEGIN",
+            "PRAGMA page_size = 65536; PRAGMA cache_size = 128; PRAGMA journal_mode = OFF;
+             PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; BEGIN",
         )?;
         database.run(schema)?;
         Ok(database)
     }
 
-    fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> io::Result<T> {
+    fn with<T>(&self, work: impl FnOnce(&mut Open) -> rusqlite::Result<T>) -> io::Result<T> {
         let mut open = self.open.lock();
         let open = open.as_mut().ok_or_else(|| io::Error::other("the database is closed"))?;
         if open.uses.is_multiple_of(USES_PER_CHECK) {
@@ -72,12 +81,12 @@ impl Database {
             room.map_err(|error| cannot_write(&self.path, error))?;
         }
         open.uses += 1;
-        work(&open.connection).map_err(|error| cannot_write(&self.path, io::Error::other(error)))
+        work(open).map_err(|error| cannot_write(&self.path, io::Error::other(error)))
     }
 
     /// For statements of our own. Text from a program is only ever bound to a parameter.
     pub fn run(&self, statements: &str) -> io::Result<()> {
-        self.with(|connection| connection.execute_batch(statements))
+        self.with(|open| open.connection.execute_batch(statements))
     }
 
     pub fn insert(&self, table: &str, columns: &str, values: &[Value]) -> io::Result<()> {
@@ -100,9 +109,10 @@ impl Database {
 
     pub fn publish(&self) -> io::Result<Vec<PathBuf>> {
         self.run("COMMIT")?;
-        let Some(Open { connection, temporary, .. }) = self.open.lock().take() else {
+        let Some(Open { insertions, connection, temporary, .. }) = self.open.lock().take() else {
             return Ok(Vec::new());
         };
+        drop(insertions);
         let closed = connection.close().map_err(|(_, error)| io::Error::other(error));
         closed
             .and_then(|()| Ok(temporary.persist(&self.path)?))
@@ -111,20 +121,12 @@ impl Database {
     }
 }
 
-enum Cell {
-    Null,
-    Integer(i64),
-    Text(std::ops::Range<usize>),
-}
-
 /// Rows on their way into one table.
 pub struct Rows<'a> {
     database: &'a Database,
-    head: String,
-    /// The parameters and constants of one row.
-    row: String,
+    /// The start of the statement, and the parameters and constants of one row.
+    sql: (String, String),
     width: usize,
-    full_statement: String,
     cells: Vec<Cell>,
     text: String,
 }
@@ -143,49 +145,50 @@ impl<'a> Rows<'a> {
         // With FAIL, a statement need not be able to undo its earlier rows.
         let head = format!("INSERT OR FAIL INTO {table} ({columns}{names}) VALUES ");
         let row = format!("({}{values})", vec!["?"; width].join(","));
-        let (full_statement, cells, text) = Default::default();
-        Self { database, head, row, width, full_statement, cells, text }
+        let (cells, text) = Default::default();
+        Self { database, sql: (head, row), width, cells, text }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, values: &[Value]) -> io::Result<()> {
-        debug_assert_eq!(values.len(), self.width, "{}", self.head);
-        self.cells.extend(values.iter().map(|value| match *value {
-            Value::Null => Cell::Null,
-            Value::Integer(number) => Cell::Integer(number),
-            Value::Text(text) => {
-                self.text.push_str(text);
-                Cell::Text(self.text.len() - text.len()..self.text.len())
-            }
-        }));
+        debug_assert_eq!(values.len(), self.width, "{}", self.sql.0);
+        for value in values {
+            let cell = match *value {
+                Value::Null => Cell::Null,
+                Value::Integer(number) => Cell::Integer(number),
+                Value::Text(text) => {
+                    self.text.push_str(text);
+                    Cell::Text(self.text.len() - text.len()..self.text.len())
+                }
+            };
+            self.cells.push(cell);
+        }
         if self.cells.len() == ROWS_PER_STATEMENT * self.width { self.flush() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        let statement = |rows| self.head.clone() + &vec![&*self.row; rows].join(",");
-        let (rows, partial) = match self.cells.len() / self.width {
+        let rows = match self.cells.len() / self.width {
             0 => return Ok(()),
-            ROWS_PER_STATEMENT => (ROWS_PER_STATEMENT, None),
-            _ => (1, Some(statement(1))),
+            ROWS_PER_STATEMENT => ROWS_PER_STATEMENT,
+            _ => 1,
         };
-        if partial.is_none() && self.full_statement.is_empty() {
-            self.full_statement = statement(rows);
-        }
-        self.database.with(|connection| {
-            let sql = partial.as_ref().unwrap_or(&self.full_statement);
-            let mut statement = connection.prepare_cached(sql)?;
-            for cells in self.cells.chunks(rows * self.width) {
-                for (place, cell) in (1_usize..).zip(cells) {
-                    let value = match cell {
-                        Cell::Null => ValueRef::Null,
-                        Cell::Integer(number) => ValueRef::Integer(*number),
-                        Cell::Text(at) => ValueRef::Text(self.text[at.clone()].as_bytes()),
-                    };
-                    statement.raw_bind_parameter(place, value)?;
+        self.database.with(|Open { insertions, connection, .. }| {
+            if !insertions.contains_key(&self.sql) {
+                if insertions.len() == MOST_STATEMENTS {
+                    insertions.clear();
                 }
-                statement.raw_execute()?;
+                insertions.insert(self.sql.clone(), [None, None]);
             }
-            Ok(())
+            let known = insertions.get_mut(&self.sql).expect("it was just added");
+            let insertion = match &mut known[usize::from(rows > 1)] {
+                Some(insertion) => insertion,
+                empty => {
+                    let sql = self.sql.0.clone() + &vec![&*self.sql.1; rows].join(",");
+                    // SAFETY: it is kept under one lock with the connection, and is dropped first.
+                    empty.insert(unsafe { Insertion::prepare(connection, &sql)? })
+                }
+            };
+            self.cells.chunks(rows * self.width).try_for_each(|it| insertion.run(it, &self.text))
         })?;
         self.cells.clear();
         self.text.clear();

@@ -100,12 +100,12 @@ fn renew_checksums(capture: &mut [u8]) {
     if capture.len() >= 32 {
         renew(capture, 0..28, 28);
     }
-    for at in (32..capture.len().saturating_sub(55)).rev() {
+    for at in (32..capture.len().saturating_sub(103)).rev() {
         let block = &mut capture[at..];
         if block.starts_with(b"HTRB") {
             let length = u32::from_le_bytes(block[44..48].try_into().unwrap()) as usize;
-            renew(block, 56..block.len().min(56 + length), 48);
-            renew(block, 0..52, 52);
+            renew(block, 104..block.len().min(104 + length), 48);
+            renew(block, 0..100, 100);
         }
     }
 }

@@ -84,3 +84,35 @@ SCENARIO(graph) {
   });
   watch.print(number(0), number(0) + 1);
 }
+
+template <int Index>
+__global__ void layer(float* values, float factor) {
+  values[blockIdx.x] *= factor;
+}
+
+template <int Index>
+static void launch_layers(hipStream_t stream, float* values, uint64_t seed) {
+  layer<Index><<<64 + Index + seed % 3, 256, 0, stream>>>(values + seed % 977, 2);
+  if constexpr (Index > 0) launch_layers<Index - 1>(stream, values, seed * 7 + 1);
+}
+
+// STEPS of 50 kernels in changing shapes, a copy and three ranges: a capture to time exports with.
+SCENARIO(train) {
+  const Roctx roctx;
+  hipStream_t stream = warm_stream();
+  float *device, *host;
+  OK(hipMalloc(&device, 1 << 16));
+  OK(hipHostMalloc(&host, 1 << 16));
+  for (uint64_t step = 0; step < number(0); step++) {
+    roctx.push("step");
+    OK(hipMemcpyAsync(device, host, 1 << 16, hipMemcpyHostToDevice, stream));
+    for (const char* pass : {"forward", "backward"}) {
+      roctx.push(pass);
+      launch_layers<24>(stream, device, step);
+      roctx.pop();
+    }
+    if (step % 20 == 0) OK(hipStreamSynchronize(stream));
+    roctx.pop();
+  }
+  OK(hipStreamSynchronize(stream));
+}

@@ -3,10 +3,12 @@
 //! Hosts export side by side, without knowing of each other, so every row says whose it is.
 
 mod table;
+mod texts;
 
+use crate::ended::{Ended, ended};
 use crate::fingerprint;
 use crate::value::values;
-use hsatrace_capture::event::{Call, Counts, Event, Marker, Outcome, Span};
+use hsatrace_capture::event::{Counts, Event, Outcome};
 use hsatrace_output::calls::CallText;
 use hsatrace_output::file::{Draft, cannot_write};
 use hsatrace_output::{Exporter, Sink, Source, Target, boot_unix_ns, spelling, summary};
@@ -125,32 +127,23 @@ struct CallTables {
 
 impl Sink for CallTables {
     fn event(&mut self, event: Event) -> io::Result<()> {
+        let Some((ended, span)) = ended(event) else { return Ok(()) };
         macro_rules! row {
-            ($it:ident, $end_ns:ident, $name:expr, $($more:expr),+) => {{
-                let duration_ns = Span { start_ns: $it.start_ns, end_ns: $end_ns }.duration_ns();
-                values![$name, $it.start_ns, $end_ns, duration_ns, $it.thread, $it.correlation, $($more),+]
-            }};
+            ($it:ident, $name:expr, $($more:expr),+) => {
+                values![
+                    $name, span.start_ns, span.end_ns, span.duration_ns(), $it.thread,
+                    $it.correlation, $($more),+
+                ]
+            };
         }
-        match event {
-            Event::Call(it @ &Call { end_ns: Some(end_ns), .. }) => {
+        match ended {
+            Ended::Call(it) => {
                 let text = self.text.describe(it);
-                self.calls.add(&row!(
-                    it,
-                    end_ns,
-                    &*text.function,
-                    text.domain,
-                    text.result,
-                    text.arguments
-                ))
+                self.calls.add(&row!(it, &*text.function, text.domain, text.result, text.arguments))
             }
-            Event::Marker(it @ &Marker { end_ns: Some(end_ns), .. }) => self.markers.add(&row!(
-                it,
-                end_ns,
-                it.text,
-                spelling::marker_kind(it.kind),
-                it.depth
-            )),
-            _ => Ok(()),
+            Ended::Marker(it) => {
+                self.markers.add(&row!(it, it.text, spelling::marker_kind(it.kind), it.depth))
+            }
         }
     }
 }

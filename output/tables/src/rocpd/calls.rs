@@ -1,6 +1,7 @@
 //! Calls and ranges, which are regions, and marks, which are samples.
 
 use super::{Events, Process, Stamp};
+use crate::ended::{Ended, ended};
 use crate::sqlite::{Rows, StringIds};
 use crate::value::values;
 use hsatrace_capture::event::{Call, Event, Marker, MarkerKind, Span};
@@ -98,14 +99,10 @@ impl<'a> CallRows<'a> {
 
 impl Sink for CallRows<'_> {
     fn event(&mut self, event: Event) -> io::Result<()> {
-        match event {
-            Event::Call(it @ &Call { start_ns, end_ns: Some(end_ns), .. }) => {
-                self.call(it, Span { start_ns, end_ns })
-            }
-            Event::Marker(it @ &Marker { start_ns, end_ns: Some(end_ns), .. }) => {
-                self.marker(it, Span { start_ns, end_ns })
-            }
-            _ => Ok(()),
+        match ended(event) {
+            Some((Ended::Call(call), span)) => self.call(call, span),
+            Some((Ended::Marker(marker), span)) => self.marker(marker, span),
+            None => Ok(()),
         }
     }
 }

@@ -65,14 +65,15 @@ const TABLES: [(&str, &str); 19] = [
 pub fn create(guid: &str, suffix: &str) -> String {
     let column = |column: &str| match column.trim() {
         json @ ("extdata" | "environment" | "call_stack" | "line_info") => {
-            format!("{json} JSONB NOT NULL DEFAULT '{{}}'")
+            // Under rocpd's type, `JSONB`, SQLite tries to read each value as a number.
+            format!("{json} TEXT DEFAULT '{{}}'")
         }
         typed if typed.contains(' ') => typed.into(),
         plain => format!("{plain} INTEGER"),
     };
     let tables = TABLES.map(|(name, columns)| {
         let columns = Vec::from_iter(columns.split(',').map(column)).join(", ");
-        (name, format!("guid TEXT NOT NULL DEFAULT '{guid}', {columns}"))
+        (name, format!("guid TEXT DEFAULT '{guid}', {columns}"))
     });
     let metadata = ("metadata", "tag TEXT NOT NULL, value TEXT NOT NULL".into());
     let tables = [metadata].into_iter().chain(tables).map(|(name, columns)| {

@@ -1,6 +1,7 @@
 //! Calls, with their stacks, and markers.
 
 use super::{Apis, NO_TEXT};
+use crate::ended::{Ended, ended};
 use crate::sqlite::{Database, Rows, StringIds};
 use crate::value::values;
 use hsatrace_capture::event::{Call, Event, Marker, Span};
@@ -77,14 +78,10 @@ fn add_text(texts: &mut Rows, last_id: &mut i64, text: &str) -> io::Result<i64> 
 
 impl Sink for CallRows<'_> {
     fn event(&mut self, event: Event) -> io::Result<()> {
-        match event {
-            Event::Call(it @ &Call { start_ns, end_ns: Some(end_ns), .. }) => {
-                self.call(it, Span { start_ns, end_ns })
-            }
-            Event::Marker(it @ &Marker { start_ns, end_ns: Some(end_ns), .. }) => {
-                self.marker(it, Span { start_ns, end_ns })
-            }
-            _ => Ok(()),
+        match ended(event) {
+            Some((Ended::Call(call), span)) => self.call(call, span),
+            Some((Ended::Marker(marker), span)) => self.marker(marker, span),
+            None => Ok(()),
         }
     }
 }
