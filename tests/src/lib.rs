@@ -18,7 +18,7 @@ pub use build::{Build, build};
 pub use hsatrace_sim_options::{Doorbell, Entry, Kind, Log, SimOptions};
 pub use hsatrace_test_runtimes::{Runtime, workspace};
 pub use machine::Machine;
-pub use process::output_of;
+pub use process::{ProcessGroup, output_of, wait_until};
 pub use remains::{buffers_for, export_csv};
 pub use run::{Run, Running, hsatrace, shell};
 pub use trace::{Row, Trace};

@@ -5,6 +5,8 @@ use std::process::{Child, Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::run::TIMEOUT;
+
 /// Runs a tool that must succeed, and returns what it printed.
 pub fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
@@ -13,18 +15,36 @@ pub fn output_of(command: &mut Command) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+#[track_caller]
+pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+    poll_until(Instant::now() + TIMEOUT, "a condition", || is_done().then_some(()));
+}
+
+#[track_caller]
+fn poll_until<T>(deadline: Instant, what: &str, mut ready: impl FnMut() -> Option<T>) -> T {
+    loop {
+        if let Some(value) = ready() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "waited too long for {what}");
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
 /// A process and its descendants, which are killed if it is dropped while still running.
-pub(crate) struct ProcessGroup {
+pub struct ProcessGroup {
     pub leader: Child,
-    timeout: Duration,
     deadline: Instant,
 }
 
 impl ProcessGroup {
     pub fn spawn(command: &mut Command, timeout: Duration) -> Self {
+        // A shell starts its background jobs with SIGINT ignored, which programs would inherit.
+        // SAFETY: the tests install no handler.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
         let leader = command.process_group(0).spawn();
         let leader = leader.unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Self { leader, timeout, deadline: Instant::now() + timeout }
+        Self { leader, deadline: Instant::now() + timeout }
     }
 
     pub fn status(&mut self) -> Option<ExitStatus> {
@@ -32,13 +52,7 @@ impl ProcessGroup {
     }
 
     pub fn poll<T>(&mut self, what: &str, mut ready: impl FnMut(&mut Self) -> Option<T>) -> T {
-        loop {
-            if let Some(value) = ready(self) {
-                return value;
-            }
-            assert!(Instant::now() < self.deadline, "waited {:?} for {what}", self.timeout);
-            thread::sleep(Duration::from_millis(2));
-        }
+        poll_until(self.deadline, what, || ready(self))
     }
 
     pub fn signal(&mut self, signal: i32, whole_group: bool) {

@@ -44,9 +44,6 @@ pub(crate) fn start_clean(
 
 /// Keeps out the developer's settings and Cargo's library path.
 pub(crate) fn clean_command(program: &OsStr, folder: &Path) -> Command {
-    // A shell starts its background jobs with SIGINT ignored, which programs would inherit.
-    // SAFETY: the tests install no handler.
-    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     let mut command = Command::new(program);
     command.current_dir(folder).env_clear().env("HOME", folder);
     command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "TMPDIR"));

@@ -1,10 +1,11 @@
 //! What `export` reads, and what it says of files that it cannot.
 
-use crate::sandbox::{Sandbox, wait_until};
+use crate::sandbox::Sandbox;
 use crate::synthetic::{builder, call, column, function, span};
 use hsatrace_capture::Definition;
 use hsatrace_capture::catalog::Module;
 use hsatrace_capture::event::{Call, Event};
+use hsatrace_tests::wait_until;
 use std::fs;
 use std::time::UNIX_EPOCH;
 

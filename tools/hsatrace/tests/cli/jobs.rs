@@ -1,6 +1,7 @@
 //! One summary for a job, wherever the launcher stands.
 
-use crate::sandbox::{Ended, Running, Sandbox, wait_until};
+use crate::sandbox::{Ended, Running, Sandbox};
+use hsatrace_tests::wait_until;
 
 /// As `mpirun` starts it.
 fn start_rank(sandbox: &Sandbox, rank: u32, program: &str) -> Running {

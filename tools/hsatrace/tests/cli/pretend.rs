@@ -18,7 +18,9 @@ fn pretend() {
     let ((settings, errors), job) = (Settings::from_env(), Job::from_env());
     assert!(errors.is_empty(), "{errors:?}");
     let mut stored = settings.stored();
-    stored.extend(env::var("HSATRACE_LAUNCHER").map(|id| ("launcher".into(), id)));
+    stored.extend(
+        env::var(hsatrace_config::job::LAUNCHER_VARIABLE).map(|id| ("launcher".into(), id)),
+    );
     let process = Process {
         run: job.run.clone(),
         pid: job.pid,

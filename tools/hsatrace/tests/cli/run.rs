@@ -39,7 +39,7 @@ fn ctrl_c_twice_still_gives_the_whole_trace() {
     running.wait_for("waiting");
 
     running.signal_group(libc::SIGINT);
-    crate::sandbox::wait_until(|| !sandbox.path("out/app_capture.htr.buffers").exists());
+    hsatrace_tests::wait_until(|| !sandbox.path("out/app_capture.htr.buffers").exists());
     running.signal_group(libc::SIGINT);
 
     running.wait().expect(130, "30000 kernels");

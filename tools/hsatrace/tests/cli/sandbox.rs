@@ -1,10 +1,11 @@
 //! A folder to run the executable in, with empty files for its libraries.
 
+use hsatrace_tests::{ProcessGroup, wait_until};
+use std::cell::RefCell;
 use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
+use std::time::Duration;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
@@ -65,9 +66,8 @@ impl Sandbox {
     }
 }
 
-/// In a process group of its own, which ends when this is dropped.
 pub struct Running {
-    child: Child,
+    group: RefCell<ProcessGroup>,
     /// Files, unlike pipes, do not stay open in a stray child.
     streams: TempDir,
 }
@@ -87,21 +87,12 @@ impl Ended {
     }
 }
 
-#[track_caller]
-pub fn wait_until(mut is_done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !is_done() {
-        assert!(Instant::now() < deadline, "waited for a minute");
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
 impl Running {
     fn new(command: &mut Command) -> Self {
         let streams = TempDir::new().unwrap();
         let stream = |name| File::create(streams.path().join(name)).unwrap();
         command.stdin(Stdio::piped()).stdout(stream("out")).stderr(stream("err"));
-        Self { child: command.process_group(0).spawn().unwrap(), streams }
+        Self { group: ProcessGroup::spawn(command, Duration::from_secs(180)).into(), streams }
     }
 
     fn text(&self, stream: &str) -> String {
@@ -116,36 +107,21 @@ impl Running {
     }
 
     pub fn signal(&self, signal: i32) {
-        // SAFETY: the child is unreaped, so the id is still its own.
-        unsafe { libc::kill(self.child.id() as i32, signal) };
+        self.group.borrow_mut().signal(signal, false);
     }
 
     pub fn signal_group(&self, signal: i32) {
-        // SAFETY: the child is unreaped, so the id is still its group's.
-        unsafe { libc::kill(-(self.child.id() as i32), signal) };
+        self.group.borrow_mut().signal(signal, true);
     }
 
-    /// Waits for the end without closing stdin, and without reaping the child.
-    #[track_caller]
+    /// Waits for the end without closing stdin.
     pub fn wait(&self) -> Ended {
-        use rustix::process::{Pid, WaitId, WaitIdOptions as Options, waitid};
-        let options = Options::EXITED | Options::NOHANG | Options::NOWAIT;
-        let status = || waitid(WaitId::Pid(Pid::from_child(&self.child)), options).unwrap();
-        wait_until(|| status().is_some());
-        let code = status().unwrap().exit_status();
+        let code = self.group.borrow_mut().poll("the end", ProcessGroup::status).code();
         Ended { code, stdout: self.text("out"), stderr: self.text("err") }
     }
 
-    #[track_caller]
     pub fn finish(mut self) -> Ended {
-        self.child.stdin = None;
+        self.group.get_mut().leader.stdin = None;
         self.wait()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.signal_group(libc::SIGKILL);
-        self.child.wait().unwrap();
     }
 }

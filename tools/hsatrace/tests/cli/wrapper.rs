@@ -1,6 +1,7 @@
 //! The program under `run` behaves as it does alone.
 
-use crate::sandbox::{Sandbox, wait_until};
+use crate::sandbox::Sandbox;
+use hsatrace_tests::wait_until;
 use std::fs;
 
 #[test]
