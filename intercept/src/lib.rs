@@ -6,8 +6,10 @@
 
 mod address_map;
 mod agents;
+mod beside;
 mod calls;
 mod code_objects;
+mod commands;
 mod context;
 mod copies;
 mod exit;

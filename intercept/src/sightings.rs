@@ -3,7 +3,7 @@
 
 use crate::failure::guard;
 use crate::stack::is_loaded;
-use crate::tracer::LAUNCHER_VARIABLE;
+use hsatrace_config::job::LAUNCHER_VARIABLE;
 use hsatrace_config::job::Sighting;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs};

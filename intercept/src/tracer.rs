@@ -18,6 +18,7 @@ use hsatrace_capture::catalog::Process;
 use hsatrace_capture::clock::boot_ns;
 use hsatrace_capture::{Buffers, Definition};
 use hsatrace_collector::{Collector, host_clock};
+use hsatrace_config::job::LAUNCHER_VARIABLE;
 use hsatrace_config::{Job, Settings};
 use hsatrace_hsa::runtime::RUNTIME;
 use hsatrace_hsa::tables::Tables;
@@ -26,9 +27,6 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::time::SystemTime;
-
-/// Set by `hsatrace run`, which then exports and reports in our place.
-pub const LAUNCHER_VARIABLE: &str = "HSATRACE_LAUNCHER";
 
 static TRACER: AtomicPtr<Tracer> = AtomicPtr::new(std::ptr::null_mut());
 

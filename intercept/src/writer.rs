@@ -1,19 +1,17 @@
 //! The writer's thread. Everything that can wait for the disk happens on it.
 
+use crate::commands::{carry_out, dump};
 use crate::failure::{guard, say, say_here};
 use crate::opening::{Opened, Opening};
 use crate::tracer::Tracer;
 use crate::{faults, gate};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use hsatrace_capture::control::{Command, Listener, Reply};
+use hsatrace_capture::control::Listener;
 use hsatrace_capture::{Writer, discard};
-use hsatrace_config::CAPTURE_SUFFIX;
 use hsatrace_output::summary::export_command;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::thread::JoinHandleExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
@@ -189,72 +187,6 @@ fn write_until_exit(
             poll_at = soon.map_or(chores_at, |soon| soon.min(chores_at));
         }
     }
-}
-
-fn carry_out(command: Command, tracer: &'static Tracer, writer: &mut Writer) -> Reply {
-    let mut reply = Reply::default();
-    match command {
-        Command::Pause => tracer.schedule.set_paused(true),
-        Command::Resume => tracer.schedule.set_paused(false),
-        Command::Status => {
-            // Once the tracer is abandoned, queues vanish without notice.
-            crate::tracer::tracer().inspect(|tracer| tracer.queues.audit(tracer));
-            crate::libraries::look_around(tracer);
-            writer.flush();
-            reply.progress = Some(writer.progress());
-            reply.error = writer.failure().map(|cause| format!("records were lost: {cause}"))
-        }
-        Command::Snapshot => match faults::begin_snapshot(tracer, writer.path()) {
-            Ok(path) => reply.snapshot = Some(file_name(&path)),
-            Err(cause) => reply.error = Some(format!("cannot write the snapshot: {cause}")),
-        },
-        Command::Step { wants_all_code } => {
-            match faults::stepping::begin(tracer, writer.path(), wants_all_code) {
-                Ok(path) => reply.transcript = Some(file_name(&path)),
-                Err(cause) => {
-                    reply.error = Some(format!("cannot write beside the capture: {cause}"))
-                }
-            }
-        }
-        Command::Dump => {
-            tracer.catch_up();
-            match dump(writer) {
-                Ok(name) => reply.dump = Some(name),
-                Err(cause) => reply.error = Some(format!("cannot write the dump: {cause}")),
-            }
-        }
-    }
-    Reply { is_paused: gate::is_paused(), ..reply }
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into()
-}
-
-/// Creates `<name>_<ending>` beside the capture, with the first number from 1 whose ending is free.
-pub fn create_beside(
-    capture: &Path,
-    mode: u32,
-    ending: impl Fn(u32) -> String,
-) -> io::Result<(File, PathBuf)> {
-    let own_name = file_name(capture);
-    let prefix = own_name.strip_suffix(CAPTURE_SUFFIX).unwrap_or(&own_name);
-    let mut number = 0;
-    loop {
-        number += 1;
-        let path = capture.with_file_name(format!("{prefix}_{}", ending(number)));
-        match OpenOptions::new().write(true).create_new(true).mode(mode).open(&path) {
-            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
-            // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
-            file => return Ok((file?.try_clone()?, path)),
-        }
-    }
-}
-
-fn dump(writer: &mut Writer) -> io::Result<String> {
-    let (file, path) = create_beside(writer.path(), 0o666, |number| format!("dump{number}.htr"))?;
-    writer.dump(file, path.clone()).inspect_err(|_| _ = std::fs::remove_file(&path))?;
-    Ok(file_name(&path))
 }
 
 fn close(tracer: &Tracer, writer: Writer, closed: &Sender<()>) {

@@ -10,6 +10,9 @@ use std::time::SystemTime;
 
 use crate::Variables;
 pub use run_id::{RUN_VARIABLE, new_run_id};
+
+/// Set by `hsatrace run`, which then exports and reports in place of the library.
+pub const LAUNCHER_VARIABLE: &str = "HSATRACE_LAUNCHER";
 pub use sighting::{Lookout, Sighting};
 
 /// Rank and size variables, innermost launcher first: the processes that `mpirun` or `torchrun`

@@ -17,10 +17,10 @@ use ledger::Ledger;
 pub use waits::AwaitedSignal;
 use watchdog::Watchdog;
 
+use crate::beside::create_beside;
 use crate::failure::{guard, say_here};
 use crate::thread;
 use crate::tracer::Tracer;
-use crate::writer::create_beside;
 use hsatrace_capture::Definition;
 use hsatrace_capture::catalog::Process;
 use hsatrace_capture::event::MarkerKind;

@@ -3,9 +3,9 @@
 //! One thread carries out the plan, and never touches the disk. Another talks to the command.
 
 use super::{mark, waves};
+use crate::beside::create_beside;
 use crate::failure::guard;
 use crate::tracer::Tracer;
-use crate::writer::create_beside;
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use hsatrace_waves::Snapshot;
 use hsatrace_waves::step::{self, Ending, Event, Message, Observer, Plan, Transcript};

@@ -4,6 +4,7 @@ use super::probe::Probe;
 use crate::launch;
 use anyhow::{Result, bail};
 use hsatrace_capture::Capture;
+use hsatrace_config::job::LAUNCHER_VARIABLE;
 use hsatrace_config::{CAPTURE_SUFFIX, Settings};
 use serde::de::DeserializeOwned;
 use std::fs::{self, File};
@@ -45,7 +46,7 @@ impl Examiner {
             .env("HSATRACE_NAME", "test")
             .env("HSATRACE_QUEUES", queues)
             .env("HSATRACE_DISK_RESERVE", "0")
-            .env("HSATRACE_LAUNCHER", "doctor");
+            .env(LAUNCHER_VARIABLE, "doctor");
         let asked = self.ask(&mut command, folder.path());
         let path = folder.path().join(format!("test{CAPTURE_SUFFIX}"));
         // A child that died has left buffers, which this removes.

@@ -4,7 +4,7 @@ use super::loading;
 use crate::captures::{Found, is_written_since};
 use crate::report::Report;
 use anyhow::Result;
-use hsatrace_config::job::{Lookout, RUN_VARIABLE, new_run_id};
+use hsatrace_config::job::{LAUNCHER_VARIABLE, Lookout, RUN_VARIABLE, new_run_id};
 use hsatrace_config::{Job, Settings};
 use rustix::fs::Access;
 use rustix::io::Errno;
@@ -13,8 +13,6 @@ use std::process::Command;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 use std::{env, thread};
 
-/// The library leaves the export to the launcher that this names, and stores it under [`KEY`].
-const VARIABLE: &str = "HSATRACE_LAUNCHER";
 const KEY: &str = "launcher";
 /// Workers often end just after their parent, as on Ctrl-C. Those that live on are not waited for.
 const LAST_WORKER_GRACE: Duration = Duration::from_millis(200);
@@ -34,7 +32,7 @@ impl<'a> Launcher<'a> {
     pub fn new(settings: &'a Settings) -> Self {
         let (mut job, started) = (Job::from_env(), UNIX_EPOCH.elapsed().unwrap_or_default());
         job.run = new_run_id();
-        let outer = env::var(VARIABLE).ok().filter(|id| !id.is_empty()).map(|id| id + "/");
+        let outer = env::var(LAUNCHER_VARIABLE).ok().filter(|id| !id.is_empty()).map(|id| id + "/");
         let id = format!("{}{}-{}", outer.unwrap_or_default(), job.label(), started.as_nanos());
         Self { settings, folder: settings.shared_folder(&job), job, id, started }
     }
@@ -76,7 +74,7 @@ impl<'a> Launcher<'a> {
         loading::add_tracer(command)?
             .envs(self.settings.to_env())
             .env(RUN_VARIABLE, &self.job.run)
-            .env(VARIABLE, &self.id);
+            .env(LAUNCHER_VARIABLE, &self.id);
         Ok(())
     }
 
