@@ -40,7 +40,7 @@ impl<'a> Image<'a> {
         })
     }
 
-    fn snapshot(&self) -> Snapshot<'static> {
+    pub fn snapshot(&self) -> Snapshot<'static> {
         let (Snapshot { runtime, devices, queues, .. }, bytes) =
             (self.first, fs::read(&self.file).unwrap());
         let (runtime, devices, queues) = (*runtime, devices.clone(), queues.clone());

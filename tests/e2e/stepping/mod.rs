@@ -2,6 +2,7 @@
 
 mod changes;
 mod dbgapi;
+mod ids;
 mod image;
 mod moving;
 mod restoring;

@@ -23,26 +23,6 @@ on_every_runtime! {
     }
 }
 
-#[test]
-fn a_wave_keeps_its_id_while_it_moves_about_in_the_save_area() {
-    for places_waves in ["0", "1"] {
-        let mut program = numbered(once("gated").env("HSA_ENABLE_DEBUG", places_waves));
-        step(&program, "--wave 5 --count 1");
-        let mut orders = Vec::new();
-        for _ in 0..2 {
-            let core = core(&mut program, 8);
-            // Its workgroup, and its first work-item.
-            let text = inspect(&core, "--wave 5 --lane 0");
-            assert_has_line(&text, &["s8         00000002"]);
-            assert_has_line(&text, &["v0         00000040"]);
-            let listing = inspect(&core, "--waves");
-            let ids = listing.lines().filter_map(|line| line.strip_prefix("  wave ")?.get(..1));
-            orders.push(String::from_iter(ids));
-        }
-        assert_ne!(orders[0], orders[1]);
-    }
-}
-
 /// Up to the end of `gated`, whose gate is open, with the instructions of `mix` three times.
 #[track_caller]
 fn assert_is_the_whole_kernel(text: &str) {
@@ -144,4 +124,15 @@ fn a_hip_kernel_is_found_by_its_short_name() {
     let text = step(&program, "--break scale --skip 5 --count 2");
     assert_has_line(&text, &["at scale(float*)+0x0, after 5 passes"]);
     assert_has_line(&text, &["+0x0", "s_load_dword"]);
+}
+
+#[test]
+fn waves_of_other_queues_pass_and_run_on() {
+    let workload = Workload::new(newest_runtime(), "waves.cpp launch poll poll poll");
+    let mut program = launched(workload.kernel_time("*=never"));
+    snapshot(&mut program, 24);
+    let text = step(&program, "--break poll --wave 12 --skip 3 --count 5");
+    assert!(text.contains("Stopped wave 12 at poll+0x0") && steps(&text).len() == 5, "{text}");
+    let listing = inspect(&core(&mut program, 24), "--waves");
+    assert_eq!(listing.matches(": spinning, at poll+").count(), 24, "{listing}");
 }

@@ -94,9 +94,11 @@ fn a_debug_trap_is_skipped_as_it_is_without_us() {
 
 #[test]
 fn any_other_trap_reaches_the_runtime() {
-    for (kernel, state) in
-        [("traps", " trap, at traps+"), ("aborts", " assert or abort, at aborts+")]
-    {
+    for (kernel, state) in [
+        ("breaks", " breakpoint, at breaks+"),
+        ("traps", " trap, at traps+"),
+        ("aborts", " assert or abort, at aborts+"),
+    ] {
         for (program, command) in meet_trap(kernel) {
             assert_eq!(command.finish().status.code(), Some(1));
             let run = program.finish();

@@ -35,6 +35,7 @@ KERNEL meet(int* gate, unsigned* results) {
     results[ITEM] = 1;                        \
   }
 
+TRAP(breaks, 1)
 TRAP(aborts, 2)
 TRAP(debugs, 3)
 TRAP(traps, 7)
