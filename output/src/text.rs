@@ -108,6 +108,25 @@ pub struct Series {
 
 pub struct InSeries<'a>(&'a Series, u64);
 
+impl InSeries<'_> {
+    /// The last four digits.
+    #[inline(always)]
+    fn low(&self) -> [u8; 4] {
+        let low = (self.1 % 10_000) as u32;
+        let pairs = (low / 100) | (low % 100) << 16;
+        let tens = (pairs * 103) >> 10 & 0x000f_000f;
+        (tens | (pairs - 10 * tens) << 8 | ZEROS as u32).to_le_bytes()
+    }
+
+    #[inline(always)]
+    fn put_with(&self, out: &mut Vec<u8>, low: &[u8]) {
+        let end = out.len() + self.0.length;
+        out.extend_from_slice(&self.0.text);
+        out.truncate(end);
+        out.extend_from_slice(low);
+    }
+}
+
 impl Series {
     #[inline(always)]
     pub fn next(&mut self, number: u64) -> InSeries<'_> {
@@ -121,8 +140,8 @@ impl Series {
     fn restart(&mut self, high: u64) {
         let halves = [high / EIGHT_DIGITS, high % EIGHT_DIGITS].map(digits);
         let digits = u128::from(halves[0]) | u128::from(halves[1]) << 64;
-        let zeros = (digits | 1 << 120).trailing_zeros() / 8;
-        let text = (digits | u128::from_le_bytes([b'0'; 16])) >> (8 * zeros);
+        let zeros = digits.trailing_zeros() / 8;
+        let text = (digits | u128::from_le_bytes([b'0'; 16])).unbounded_shr(8 * zeros);
         *self = Self { high, text: text.to_le_bytes(), length: 16 - zeros as usize };
     }
 }
@@ -130,17 +149,7 @@ impl Series {
 impl Put for InSeries<'_> {
     #[inline(always)]
     fn put(&self, out: &mut Vec<u8>) {
-        let &Self(Series { high, text, length }, number) = self;
-        if *high == 0 {
-            return number.put(out);
-        }
-        let end = out.len() + length;
-        out.extend_from_slice(text);
-        out.truncate(end);
-        let low = (number % 10_000) as u32;
-        let pairs = (low / 100) | (low % 100) << 16;
-        let tens = (pairs * 103) >> 10 & 0x000f_000f;
-        out.extend_from_slice(&(tens | (pairs - 10 * tens) << 8 | ZEROS as u32).to_le_bytes());
+        if self.0.high == 0 { self.1.put(out) } else { self.put_with(out, &self.low()) }
     }
 }
 
@@ -171,13 +180,13 @@ fn hexadecimal(value: u64) -> [u8; 16] {
 }
 
 /// Nanoseconds, written as microseconds with three exact decimals.
-pub struct Micros(pub u64);
+pub struct Micros<'a>(pub InSeries<'a>);
 
-impl Put for Micros {
-    #[inline]
+impl Put for Micros<'_> {
+    #[inline(always)]
     fn put(&self, out: &mut Vec<u8>) {
-        let digit = |place: u64| b'0' + (self.0 % 1000 / place % 10) as u8;
-        put!(out, self.0 / 1000, [b'.', digit(100), digit(10), digit(1)]);
+        let [units, a, b, c] = self.0.low();
+        self.0.put_with(out, &[units, b'.', a, b, c]);
     }
 }
 
@@ -231,7 +240,9 @@ mod tests {
         for number in edges.chain(mixed).chain((0..10_000).map(|n| n * 10_001)).chain([u64::MAX]) {
             let mut ours = Vec::new();
             put!(&mut ours, number, " ", series.next(number));
-            assert_eq!(ours, format!("{number} {number}").as_bytes());
+            put!(&mut ours, " ", super::Micros(series.next(number)));
+            let (micros, nanos) = (number / 1000, number % 1000);
+            assert_eq!(ours, format!("{number} {number} {micros}.{nanos:03}").as_bytes());
         }
     }
 }

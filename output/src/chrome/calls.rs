@@ -6,7 +6,7 @@ use crate::source::Source;
 use crate::spelling;
 use crate::stacks::Stacks;
 use crate::stream::Sink;
-use crate::text::{Memo, Put, put};
+use crate::text::{Memo, Put, Series, put};
 use hsatrace_capture::catalog::Catalog;
 use hsatrace_capture::event::{Call, Event, Marker, MarkerKind, Span};
 use hsatrace_hsa::api::Library;
@@ -22,6 +22,7 @@ pub struct CallEvents<'a> {
     pid: u32,
     text: CallText,
     track: Memo<u32>,
+    numbers: [Series; 2],
     threads: BTreeSet<u32>,
     /// Each with its formatted [`Stack`].
     never_returned: Vec<(OpenCall, Vec<u8>)>,
@@ -37,6 +38,7 @@ impl<'a> CallEvents<'a> {
             pid,
             text: CallText::new(source.catalog),
             track: Memo::default(),
+            numbers: Default::default(),
             threads: BTreeSet::new(),
             never_returned: Vec::new(),
             never_closed: Vec::new(),
@@ -135,8 +137,9 @@ impl Sink for CallEvents<'_> {
             },
         );
         let out = self.events.open_slice(Span { start_ns: call.start_ns, end_ns });
-        put!(out, track, text.head, text.tail, ",\"corr_id\":", call.correlation);
-        put!(out, ",\"begin_ns\":", call.start_ns, Stack(self.stacks, call), "}}");
+        let [correlation, begin] = &mut self.numbers;
+        put!(out, track, text.head, text.tail, ",\"corr_id\":", correlation.next(call.correlation));
+        put!(out, ",\"begin_ns\":", begin.next(call.start_ns), Stack(self.stacks, call), "}}");
         self.events.flush_if_full()
     }
 

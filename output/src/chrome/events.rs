@@ -1,7 +1,7 @@
 //! Writes trace events into a file that two threads may share.
 
 use crate::file::{CHUNK_BYTES, Draft};
-use crate::text::{Micros, Put, put};
+use crate::text::{Micros, Put, Series, put};
 use hsatrace_capture::event::Span;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -17,15 +17,19 @@ pub struct Events {
     pub text: Vec<u8>,
     /// The latest time written so far.
     pub latest_ns: u64,
+    times: Series,
+    durations: Series,
 }
 
 impl Events {
     pub fn new(draft: Arc<Mutex<Draft>>, base_ns: u64, shift_ns: u64) -> Self {
-        Self { draft, base_ns, shift_ns, text: Vec::new(), latest_ns: 0 }
+        let (text, times, durations) = Default::default();
+        Self { draft, base_ns, shift_ns, text, latest_ns: 0, times, durations }
     }
 
-    pub fn time(&self, ns: u64) -> Micros {
-        Micros(ns.saturating_add(self.shift_ns).saturating_sub(self.base_ns))
+    /// On the file's clock.
+    pub fn time(&self, ns: u64) -> u64 {
+        ns.saturating_add(self.shift_ns).saturating_sub(self.base_ns)
     }
 
     /// Starts a complete event. The caller adds its track, name and arguments, and closes it.
@@ -33,14 +37,15 @@ impl Events {
     pub fn open_slice(&mut self, span: Span) -> &mut Vec<u8> {
         let (start, end) = (self.time(span.start_ns), self.time(span.end_ns));
         self.latest_ns = self.latest_ns.max(span.start_ns).max(span.end_ns);
-        let duration = Micros(end.0.saturating_sub(start.0));
+        let duration = Micros(self.durations.next(end.saturating_sub(start)));
+        let start = Micros(self.times.next(start));
         put!(&mut self.text, ",\n{\"ph\":\"X\",\"ts\":", start, ",\"dur\":", duration);
         &mut self.text
     }
 
     /// Starts an instant event, like [`Self::open_slice`].
     pub fn open_instant(&mut self, ns: u64) -> &mut Vec<u8> {
-        let time = self.time(ns);
+        let time = Micros(self.times.next(self.time(ns)));
         self.latest_ns = self.latest_ns.max(ns);
         put!(&mut self.text, ",\n{\"ph\":\"i\",\"s\":\"t\",\"ts\":", time);
         &mut self.text
@@ -48,7 +53,7 @@ impl Events {
 
     /// Starts one end of a slice that belongs to no thread, like [`Self::open_slice`].
     pub fn open_async(&mut self, phase: &str, id: u64, ns: u64) -> &mut Vec<u8> {
-        let time = self.time(ns);
+        let time = Micros(self.times.next(self.time(ns)));
         self.latest_ns = self.latest_ns.max(ns);
         put!(
             &mut self.text,

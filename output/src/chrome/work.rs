@@ -6,7 +6,7 @@ use crate::projection::{Projected, Projection};
 use crate::source::{KernelText, Shape, Source, lds_block_bytes};
 use crate::spelling;
 use crate::stream::Sink;
-use crate::text::{Address, Memo, Put, Signals, put};
+use crate::text::{Address, Memo, Micros, Put, Series, Signals, put};
 use crate::timeline::Part;
 use hsatrace_capture::catalog::{AgentId, Catalog, KernelId};
 use hsatrace_capture::event::{
@@ -28,6 +28,7 @@ pub struct Canvas {
     pid: u32,
     caller: Memo<u32>,
     arrows: u64,
+    numbers: [Series; 5],
     /// Work that was submitted earlier has its call in another file, or in none.
     arrows_from_ns: u64,
 }
@@ -45,8 +46,15 @@ impl<'a> WorkEvents<'a> {
             true => u64::MAX,
             false => part_start_ns.max(source.filter.first_ns()),
         };
-        let canvas =
-            Canvas { arrows_from_ns, events, tracks, pid, caller: Memo::default(), arrows };
+        let canvas = Canvas {
+            arrows_from_ns,
+            events,
+            tracks,
+            pid,
+            caller: Memo::default(),
+            arrows,
+            numbers: Default::default(),
+        };
         Self { source, kernels: FxHashMap::default(), projection: Projection::default(), canvas }
     }
 
@@ -198,8 +206,15 @@ impl Canvas {
         let out = self.events.open_slice(span);
         put!(out, track, ",\"cat\":\"", category, "\"");
         describe(out);
-        put!(out, ",\"corr_id\":", origin.correlation);
-        put!(out, ",\"begin_ns\":", span.start_ns, ",\"delta_ns\":", span.duration_ns());
+        let [correlation, begin, ids, from, to] = &mut self.numbers;
+        put!(out, ",\"corr_id\":", correlation.next(origin.correlation));
+        put!(
+            out,
+            ",\"begin_ns\":",
+            begin.next(span.start_ns),
+            ",\"delta_ns\":",
+            span.duration_ns()
+        );
         if span.is_inverted() {
             put!(out, ",\"inverted\":true,\"end_ns\":", span.end_ns);
         }
@@ -212,10 +227,11 @@ impl Canvas {
             && (arrival_ns == span.start_ns || arrival_ns < span.end_ns)
         {
             self.arrows += 1;
-            let id = self.arrows;
+            let id = ids.next(self.arrows);
             let caller = Track { pid: self.pid, tid: origin.thread };
             let caller = self.caller.get(&origin.thread, |out| put!(out, caller));
-            let (from, to) = (self.events.time(origin.submit_ns), self.events.time(arrival_ns));
+            let from = Micros(from.next(self.events.time(origin.submit_ns)));
+            let to = Micros(to.next(self.events.time(arrival_ns)));
             let out = &mut self.events.text;
             put!(out, ",\n{\"ph\":\"s\",\"cat\":\"flow\",\"name\":\"submit\",\"id\":", id);
             put!(out, ",\"ts\":", from, caller, "},\n{\"ph\":\"f\",\"bp\":\"e\"");

@@ -13,7 +13,11 @@ pub enum Cell {
 }
 
 /// It must be dropped before its connection, and used by one thread at a time, as that is.
-pub struct Insertion(*mut ffi::sqlite3_stmt);
+pub struct Insertion {
+    statement: *mut ffi::sqlite3_stmt,
+    /// The integer that each parameter still holds, if any. Most are as in the rows before.
+    bound: Vec<Option<i64>>,
+}
 
 // SAFETY: SQLite ties a statement to no thread.
 unsafe impl Send for Insertion {}
@@ -28,31 +32,45 @@ impl Insertion {
             let (handle, length) = (connection.handle(), sql.len() as i32);
             let code =
                 ffi::sqlite3_prepare_v2(handle, text, length, &mut statement, ptr::null_mut());
-            check(handle, code, ffi::SQLITE_OK).map(|()| Self(statement))
+            check(handle, code, ffi::SQLITE_OK)?;
+            let bound = vec![None; ffi::sqlite3_bind_parameter_count(statement) as usize];
+            Ok(Self { statement, bound })
         }
     }
 
     /// `cells` has a value for each parameter, and its texts lie in `text`.
     pub fn run(&mut self, cells: &[Cell], text: &str) -> Result<()> {
-        // SAFETY: the statement is valid. Every parameter is bound anew before each step, so SQLite
+        assert_eq!(self.bound.len(), cells.len());
+        // SAFETY: the statement is valid. Every text is replaced before each step, so SQLite
         // reads no text of an earlier call, and it does not free a static one.
         unsafe {
-            assert_eq!(ffi::sqlite3_bind_parameter_count(self.0) as usize, cells.len());
-            let handle = ffi::sqlite3_db_handle(self.0);
-            for (place, cell) in (1..).zip(cells) {
+            let handle = ffi::sqlite3_db_handle(self.statement);
+            for ((place, cell), bound) in (1..).zip(cells).zip(&mut self.bound) {
+                let integer = if let Cell::Integer(number) = cell { Some(*number) } else { None };
+                if std::mem::replace(bound, integer) == integer && integer.is_some() {
+                    continue;
+                }
                 let code = match cell {
-                    Cell::Null => ffi::sqlite3_bind_null(self.0, place),
-                    Cell::Integer(number) => ffi::sqlite3_bind_int64(self.0, place, *number),
+                    Cell::Null => ffi::sqlite3_bind_null(self.statement, place),
+                    Cell::Integer(number) => {
+                        ffi::sqlite3_bind_int64(self.statement, place, *number)
+                    }
                     Cell::Text(at) => {
                         let text = &text.as_bytes()[at.clone()];
                         let (start, length) = (text.as_ptr().cast(), text.len() as i32);
-                        ffi::sqlite3_bind_text(self.0, place, start, length, ffi::SQLITE_STATIC())
+                        ffi::sqlite3_bind_text(
+                            self.statement,
+                            place,
+                            start,
+                            length,
+                            ffi::SQLITE_STATIC(),
+                        )
                     }
                 };
                 check(handle, code, ffi::SQLITE_OK)?;
             }
-            let done = check(handle, ffi::sqlite3_step(self.0), ffi::SQLITE_DONE);
-            ffi::sqlite3_reset(self.0);
+            let done = check(handle, ffi::sqlite3_step(self.statement), ffi::SQLITE_DONE);
+            ffi::sqlite3_reset(self.statement);
             done
         }
     }
@@ -61,7 +79,7 @@ impl Insertion {
 impl Drop for Insertion {
     fn drop(&mut self) {
         // SAFETY: the statement is valid, and is not used again.
-        unsafe { ffi::sqlite3_finalize(self.0) };
+        unsafe { ffi::sqlite3_finalize(self.statement) };
     }
 }
 
