@@ -153,3 +153,35 @@ impl Table {
         self.writer.inner_mut().publish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::values;
+    use parquet::file::reader::SerializedFileReader;
+    use parquet::record::RowAccessor;
+
+    #[test]
+    fn the_library_reads_back_texts_that_are_few_many_or_missing() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("data.parquet");
+        let columns = "unique$ few$ sparse$? none$? constant$";
+        let mut table =
+            Table::create(Draft::new(path.clone(), 0), columns, &values!["host"]).unwrap();
+        let row = |n: usize| {
+            let sparse = n.is_multiple_of(3).then(|| (n % 700).to_string());
+            [Some(n.to_string()), Some("x".repeat(n / 2 % 3)), sparse, None, Some("host".into())]
+        };
+        let rows = ROWS_PER_GROUP + 13;
+        for row in (0..rows).map(row) {
+            table.add(&row.each_ref().map(|text| text.as_ref().into())[..4]).unwrap();
+        }
+        table.finish("").and_then(|()| table.publish()).unwrap();
+
+        let read = SerializedFileReader::try_from(path.as_path()).unwrap().into_iter().map(|row| {
+            let row = row.unwrap();
+            std::array::from_fn(|column| row.get_string(column).ok().cloned())
+        });
+        assert!(read.eq((0..rows).map(row)));
+    }
+}

@@ -103,6 +103,31 @@ fn counters_flows_and_awkward_times_reach_perfetto() {
 }
 
 #[test]
+fn repeated_calls_keep_their_own_arguments_in_every_format() {
+    let sandbox = Sandbox::new();
+    let mut builder = rank(&sandbox, 0, "node", 0);
+    let store = function("hsa_signal_store_screlease");
+    // In the middle, more than the exporters remember.
+    let values = [7, 8, 7, 7, 8].into_iter().chain(100..12_000).chain([7, 7, 7, 8]);
+    let values = Vec::from_iter(values);
+    for (n, &value) in (1..).zip(&values) {
+        builder.add(Event::Call(&call(store, n, span(10 * n, 10 * n + 5), &[0x10, value])));
+    }
+    builder.finish().unwrap();
+
+    sandbox.hsatrace("export . -f csv pftrace rpd").expect(0, "");
+
+    let expected = Vec::from_iter(values.iter().map(|it| format!("signal=0x10, value={it}")));
+    assert!(column(&sandbox.path("9999_hsa_api_trace.csv"), "Arguments") == expected);
+    assert!(sql(&sandbox, "9999_results.rpd", "select args from api order by start") == expected);
+    let arguments = "select extract_arg(arg_set_id, 'debug.arguments') it from slice
+         where category = 'hsa_api' order by ts";
+    if let Some([found]) = perfetto::query(&sandbox.path("9999_results.pftrace"), [arguments]) {
+        assert!(texts(&found) == expected);
+    }
+}
+
+#[test]
 fn a_job_is_one_file_in_order_of_rank_and_on_one_clock() {
     const LATE_NS: u64 = 7_000_000_000;
     let sandbox = Sandbox::new();
