@@ -63,7 +63,7 @@ settings! {
     group_by_queue: bool as Switch = "off";
 
     /// Cut a timeline into parts of at most about this many records
-    split: Option<u64> as OrOff<Count> = "1000000" meaning "`1000000`, and twice that for `perfetto`";
+    split: Option<u64> as OrOff<Count> = "1000000" meaning "`1000000`, and fewer for `chrome` if kernel names are long";
 
     /// Write the `_stats.csv` files
     stats: bool as Switch = "off";

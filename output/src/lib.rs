@@ -47,7 +47,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use stream::{Outlet, Reading};
-use timeline::Census;
+use timeline::{Census, Size};
 
 /// Past this, the files take seconds and gigabytes, so they are written only if asked for.
 pub const MOST_RECORDS_BY_DEFAULT: u64 = 2_000_000;
@@ -121,7 +121,7 @@ impl<'a> Export<'a> {
 
         let shared = |format| self.merged.and_then(|(merged, _)| merged.target(format));
         let own = Vec::from_iter(formats.iter().copied().filter(|&it| shared(it).is_none()));
-        let mut census = Census::new(&own, settings, capture.record_count());
+        let mut census = Census::new(&own, settings, Size::default().with(capture));
         census.add(capture, filter, 0)?;
         let alone = Lineup::new(vec![(capture.path().into(), source.catalog.process.clone())]);
         let mut targets = Vec::new();

@@ -5,7 +5,7 @@ use crate::place::Prefix;
 use crate::select::Selection;
 use crate::source::Source;
 use crate::stream::Exporter;
-use crate::timeline::{Census, Timeline};
+use crate::timeline::{Census, Size, Timeline};
 use hsatrace_config::{Format, Settings};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -62,11 +62,11 @@ impl Merged {
             return Ok(Self::default());
         }
         let open = || lineup.members.iter().map(|it| (it.seat, lineup.open(it, selection)));
-        let mut records = 0;
+        let mut size = Size::default();
         for (_, opened) in open() {
-            records += opened?.0.record_count();
+            size = size.with(&opened?.0);
         }
-        let mut census = Census::new(&formats, settings, records);
+        let mut census = Census::new(&formats, settings, size);
         if census.is_needed() {
             for (seat, opened) in open() {
                 let (capture, filter) = opened?;

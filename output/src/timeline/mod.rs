@@ -2,7 +2,7 @@
 
 mod split;
 
-pub use split::Census;
+pub use split::{Census, Size};
 
 use crate::file::Draft;
 use crate::lineup::Lineup;

@@ -14,11 +14,36 @@ const SAMPLES_PER_PART: u64 = 1000;
 const MANY_BLOCKS_OF_RECORDS: u64 = 500_000;
 const MOST_SAMPLES: u64 = 1 << 20;
 
+/// Perfetto takes about this much memory for a kernel with a short name, and a browser gives it 2 GB.
+const VIEWER_BYTES: u64 = 1250;
+const SHORT_NAME: u64 = 200;
+
+/// How much there is to export, at most.
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    records: u64,
+    /// Of a typical kernel's name, in the process where that is longest.
+    name_bytes: u64,
+}
+
+impl Size {
+    pub fn with(self, capture: &Capture) -> Self {
+        let kernels = &capture.catalog().kernels;
+        let symbol_bytes: usize = kernels.values().map(|kernel| kernel.symbol.len()).sum();
+        // Demangling about doubles a long symbol.
+        let name_bytes = (2 * symbol_bytes / kernels.len().max(1)) as u64;
+        Self {
+            records: self.records + capture.record_count(),
+            name_bytes: name_bytes.max(self.name_bytes),
+        }
+    }
+}
+
 /// The times of an even sample of the records.
 pub struct Census {
     split: Option<u64>,
-    /// How many times more a part may hold in Perfetto's format.
-    perfetto_factor: u64,
+    /// In Chrome's format, where each kernel repeats its name.
+    chrome_split: Option<u64>,
     /// Each time stands for this many records. `None` if every timeline fits one part.
     stride: Option<u64>,
     seen: u64,
@@ -26,16 +51,13 @@ pub struct Census {
 }
 
 impl Census {
-    /// `records` is at least how many will be exported.
-    pub fn new(formats: &[Format], settings: &Settings, records: u64) -> Self {
-        let perfetto_factor = if settings.is_default("split") { 2 } else { 1 };
-        let mut census = Self {
-            split: settings.split,
-            perfetto_factor,
-            stride: None,
-            seen: 0,
-            times: Vec::new(),
-        };
+    pub fn new(formats: &[Format], settings: &Settings, size: Size) -> Self {
+        let Size { records, name_bytes } = size;
+        let extra =
+            if settings.is_default("split") { name_bytes.saturating_sub(SHORT_NAME) } else { 0 };
+        let chrome_split = settings.split.map(|it| it - it * extra / (extra + VIEWER_BYTES));
+        let mut census =
+            Self { split: settings.split, chrome_split, stride: None, seen: 0, times: Vec::new() };
         let least = formats.iter().filter_map(|&format| census.limit(format)).min();
         census.stride = least
             .filter(|&limit| records > limit)
@@ -45,12 +67,12 @@ impl Census {
 
     /// The most records in a part.
     fn limit(&self, format: Format) -> Option<u64> {
-        let split = self.split.filter(|&limit| limit > 0)?;
-        match format {
-            Format::Chrome => Some(split),
-            Format::Perfetto => Some(split * self.perfetto_factor),
+        let split = match format {
+            Format::Chrome => self.chrome_split,
+            Format::Perfetto => self.split,
             _ => None,
-        }
+        };
+        split.filter(|&limit| limit > 0)
     }
 
     pub fn is_needed(&self) -> bool {
@@ -96,5 +118,21 @@ impl Census {
         let mut cuts = Vec::from_iter(cuts.copied());
         cuts.dedup();
         Ok(cuts)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_names_make_only_chromes_default_parts_smaller() {
+        let limits = |settings: &Settings, name_bytes| {
+            let census = Census::new(&[], settings, Size { records: 0, name_bytes });
+            [Format::Chrome, Format::Perfetto].map(|format| census.limit(format).unwrap())
+        };
+        let settings = Settings::default();
+        assert_eq!(limits(&settings, 100), [1_000_000; 2]);
+        assert_eq!(limits(&settings, 3950), [250_000, 1_000_000]);
     }
 }
