@@ -30,17 +30,45 @@ pub struct Statistics {
     pub approximate: bool,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Distribution {
+#[derive(Clone, Copy, Debug, Default)]
+struct Sums {
     count: u64,
-    inverted: u64,
     total_ns: u64,
     squares: u128,
     /// Complemented, so that the default is the largest value.
     not_min_ns: u64,
     max_ns: u64,
+}
+
+impl Sums {
+    fn merged(self, other: Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            total_ns: self.total_ns.saturating_add(other.total_ns),
+            squares: self.squares.saturating_add(other.squares),
+            not_min_ns: self.not_min_ns.max(other.not_min_ns),
+            max_ns: self.max_ns.max(other.max_ns),
+        }
+    }
+
+    fn with(self, values: &[u64]) -> Self {
+        let of = |&ns: &u64| Self {
+            count: 1,
+            total_ns: ns,
+            squares: u128::from(ns).pow(2),
+            not_min_ns: !ns,
+            max_ns: ns,
+        };
+        values.iter().map(of).fold(self, Self::merged)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Distribution {
+    inverted: u64,
     exact: Vec<u64>,
-    histogram: Option<Box<Histogram<u64>>>,
+    /// The values that are no longer in `exact`.
+    spilled: Option<Box<(Sums, Histogram<u64>)>>,
 }
 
 impl Distribution {
@@ -51,46 +79,38 @@ impl Distribution {
 
     #[inline]
     pub fn add(&mut self, ns: u64) {
-        self.count += 1;
-        self.total_ns = self.total_ns.saturating_add(ns);
-        self.squares = self.squares.saturating_add(u128::from(ns).pow(2));
-        self.not_min_ns = self.not_min_ns.max(!ns);
-        self.max_ns = self.max_ns.max(ns);
-        self.keep(ns);
-    }
-
-    #[inline]
-    fn keep(&mut self, ns: u64) {
         self.exact.push(ns);
-        if self.exact.len() > if self.histogram.is_some() { STAGED - 1 } else { MOST_EXACT } {
+        if self.exact.len() > if self.spilled.is_some() { STAGED - 1 } else { MOST_EXACT } {
             self.spill();
         }
     }
 
-    fn spill(&mut self) -> &mut Histogram<u64> {
-        let new = || Box::new(Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision"));
-        let histogram = self.histogram.get_or_insert_with(new);
+    fn spill(&mut self) -> &mut (Sums, Histogram<u64>) {
+        let new = || Histogram::new(SIGNIFICANT_DIGITS).expect("a valid precision");
+        let spilled = self.spilled.get_or_insert_with(|| Box::new((Sums::default(), new())));
+        spilled.0 = spilled.0.with(&self.exact);
         // It grows to hold any such value, and `statistics` clamps what it returns.
-        self.exact.drain(..).for_each(|ns| _ = histogram.record(ns.min(u64::MAX >> 2)));
+        self.exact.drain(..).for_each(|ns| _ = spilled.1.record(ns.min(u64::MAX >> 2)));
         self.exact.shrink_to(STAGED);
-        histogram
+        spilled
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.count += other.count;
         self.inverted += other.inverted;
-        self.total_ns = self.total_ns.saturating_add(other.total_ns);
-        self.squares = self.squares.saturating_add(other.squares);
-        self.not_min_ns = self.not_min_ns.max(other.not_min_ns);
-        self.max_ns = self.max_ns.max(other.max_ns);
-        if let Some(histogram) = other.histogram {
-            self.spill().add(histogram).expect("the histogram grows as needed");
+        if let Some(more) = other.spilled {
+            let (sums, histogram) = self.spill();
+            *sums = sums.merged(more.0);
+            histogram.add(more.1).expect("the histogram grows as needed");
         }
-        other.exact.into_iter().for_each(|ns| self.keep(ns));
+        other.exact.into_iter().for_each(|ns| self.add(ns));
+    }
+
+    fn sums(&self) -> Sums {
+        self.spilled.as_ref().map_or_else(Sums::default, |spilled| spilled.0).with(&self.exact)
     }
 
     pub fn calls(&self) -> u64 {
-        self.count + self.inverted
+        self.sums().count + self.inverted
     }
 
     pub fn is_empty(&self) -> bool {
@@ -98,29 +118,30 @@ impl Distribution {
     }
 
     pub fn total_ns(&self) -> u64 {
-        self.total_ns
+        self.sums().total_ns
     }
 
     pub fn statistics(&self) -> Statistics {
-        let Self { count, inverted, total_ns, max_ns, .. } = *self;
+        let (Sums { count, total_ns, squares, not_min_ns, max_ns }, inverted) =
+            (self.sums(), self.inverted);
         if count == 0 {
             return Statistics { calls: inverted, inverted, ..Statistics::default() };
         }
-        let (min_ns, mut settled) = (!self.not_min_ns, self.clone());
-        match self.histogram {
+        let (min_ns, mut settled) = (!not_min_ns, self.clone());
+        match self.spilled {
             Some(_) => _ = settled.spill(),
             None => settled.exact.sort_unstable(),
         }
         let sorted = &settled.exact;
-        let percentile = |percent: usize| match &settled.histogram {
-            Some(all) => {
+        let percentile = |percent: usize| match settled.spilled.as_deref() {
+            Some((_, all)) => {
                 let ns = all.median_equivalent(all.value_at_percentile(percent as f64));
                 ns.clamp(min_ns, max_ns)
             }
             None if percent == 50 => median(sorted),
             None => sorted[(sorted.len() * percent).div_ceil(100) - 1],
         };
-        let deviations = self.squares.saturating_sub(u128::from(total_ns).pow(2) / count as u128);
+        let deviations = squares.saturating_sub(u128::from(total_ns).pow(2) / count as u128);
         Statistics {
             calls: count + inverted,
             inverted,
@@ -133,7 +154,7 @@ impl Distribution {
             p75_ns: percentile(75),
             p99_ns: percentile(99),
             max_ns,
-            approximate: self.histogram.is_some(),
+            approximate: self.spilled.is_some(),
         }
     }
 }

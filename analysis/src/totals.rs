@@ -75,7 +75,7 @@ fn ranked<Key, Extra>(
 ) -> impl Iterator<Item = (Key, Statistics, f64, Extra)> {
     let all_ns = table.values().fold(0, |sum, row| row.0.total_ns().saturating_add(sum));
     let mut rows = Vec::from_iter(table);
-    rows.sort_by_key(|(_, (times, _))| Reverse(times.total_ns()));
+    rows.sort_by_cached_key(|(_, (times, _))| Reverse(times.total_ns()));
     rows.into_iter().map(move |(key, (times, extra))| {
         (key, times.statistics(), share(times.total_ns(), all_ns), extra)
     })

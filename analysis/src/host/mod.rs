@@ -43,7 +43,7 @@ pub struct Host {
     pub last_hip_call_ns: Option<u64>,
     /// From the first call to the last.
     pub span: Span,
-    threads: FxHashMap<u32, Thread>,
+    threads: Threads,
     doorbells: FxHashSet<u64>,
     from_ns: u64,
     has_hip: bool,
@@ -55,6 +55,24 @@ pub struct Host {
 struct Thread {
     habits: habits::Thread,
     has_called_hip: bool,
+}
+
+/// Calls come in runs from one thread, so the latest is kept out of the map.
+#[derive(Default)]
+struct Threads {
+    latest: (u32, Thread),
+    others: FxHashMap<u32, Thread>,
+}
+
+impl Threads {
+    #[inline]
+    fn get(&mut self, id: u32) -> &mut Thread {
+        if id != self.latest.0 {
+            let next = (id, self.others.remove(&id).unwrap_or_default());
+            self.others.extend([std::mem::replace(&mut self.latest, next)]);
+        }
+        &mut self.latest.1
+    }
 }
 
 pub fn read(scope: &Scope) -> io::Result<Host> {
@@ -71,7 +89,7 @@ pub fn read(scope: &Scope) -> io::Result<Host> {
         signal_setters: FxHashMap::default(),
         last_hip_call_ns: None,
         span: Span { start_ns: u64::MAX, end_ns: 0 },
-        threads: FxHashMap::default(),
+        threads: Threads::default(),
         doorbells: catalog.queues.values().map(|queue| queue.doorbell).collect(),
         from_ns: scope.from_ns,
         has_hip: catalog.process.has_hip,
@@ -97,7 +115,7 @@ impl Host {
         let new = || Box::new((Meaning::of(call.function), Distribution::default(), 0));
         let (meaning, times, failed) =
             &mut **slot(&mut self.functions, call.function.into()).get_or_insert_with(new);
-        let thread = self.threads.entry(call.thread).or_default();
+        let thread = self.threads.get(call.thread);
         let (is_hsa, is_failure) =
             (meaning.library == Some(Library::Hsa), meaning.is_failure(call.result));
         if meaning.library == Some(Library::Hip) {
