@@ -77,5 +77,5 @@ fn a_launcher_around_another_adds_nothing() {
     let run = Sandbox::new().hsatrace("run -- $HSATRACE run -f none -- $APP pretend kernels=1");
 
     let stderr = run.expect(0, "1 kernel,").stderr;
-    assert_eq!(stderr.matches("hsatrace: ").count(), 2, "{stderr}");
+    assert_eq!(stderr.matches("hsatrace: ").count(), 3, "counts, files and report: {stderr}");
 }
