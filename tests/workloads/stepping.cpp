@@ -2,22 +2,24 @@
 
 #include <algorithm>
 #include <atomic>
+#include <list>
 
 #include "hsa_workload.h"
 
 constexpr unsigned ITEMS = 512;
 
 struct Job {
+  size_t gpu;
   Hsa hsa;
-  Module module{hsa.gpus[0], "stepping"};
-  Queue queue{hsa.gpus[0]};
+  Module module{hsa.gpus[gpu], "stepping"};
+  Queue queue{hsa.gpus[gpu]};
   Kernel kernel = module.kernel(arguments.at(0));
   uint32_t* results = reinterpret_cast<uint32_t*>(hsa.allocate(hsa.cpu, 4 * (ITEMS + 1)));
   uint32_t* gate = results + ITEMS;
   uint32_t** pointers = reinterpret_cast<uint32_t**>(hsa.allocate(hsa.cpu, 4096));
   const std::string original_code = code();
 
-  Job() {
+  explicit Job(size_t gpu = 0) : gpu(gpu) {
     pointers[0] = gate;
     pointers[1] = results;
     *gate = 0;
@@ -42,18 +44,34 @@ struct Job {
 };
 
 // The test says when the gate opens, and when the program ends.
-SCENARIO(once) {
-  Job job;
-  job.launch();
+static void run_on_each_gpu() {
+  std::list<Job> jobs(1);
+  while (jobs.size() < jobs.front().hsa.gpus.size()) jobs.emplace_back(jobs.size());
+  for (auto& job : jobs) job.launch();
   std::thread waiter([&] {
-    job.queue.drain();
+    for (auto& job : jobs) job.queue.drain();
     std::puts("drained");
   });
   checkpoint("launched");
-  job.open_gate();
+  for (auto& job : jobs) job.open_gate();
   waiter.join();
   checkpoint("finished");
-  for (unsigned item = 0; item < ITEMS; ++item) report("result", {{"value", job.results[item]}});
+  for (auto& job : jobs) {
+    for (unsigned item = 0; item < ITEMS; ++item) report("result", {{"value", job.results[item]}});
+  }
+}
+
+SCENARIO(once) { run_on_each_gpu(); }
+
+// Destroys a queue while its kernel waits, unloads the code, and starts over.
+SCENARIO(abandoned) {
+  auto* job = new Job;
+  job->launch();
+  checkpoint("launched");
+  OK(hsa_queue_destroy(job->queue.handle));
+  OK(hsa_executable_destroy(job->module.executable));
+  checkpoint("unloaded");
+  run_on_each_gpu();
 }
 
 // With the gate open, until the test lets it end. Each launch must give the results of the first.

@@ -211,11 +211,11 @@ impl Debugger {
             unsafe { call(self.driver, Operation::Suspend, &mut arguments) }
                 .map_err(|error| Refusal::Call("suspend the queues", error))?;
         }
-        let with = |mark: u32| {
-            let ids = marked.iter().filter(|id| *id & (QUEUE_FAILED | QUEUE_IS_GONE) == mark);
-            ids.map(|id| id & !mark).collect()
-        };
-        Ok(Suspended { debugger: self, ids: with(0), failed: with(QUEUE_FAILED) })
+        // One that failed can also be marked as gone.
+        let failed = ids.iter().zip(&marked).filter(|(_, marked)| *marked & QUEUE_FAILED != 0);
+        let failed = failed.map(|(id, _)| *id).collect();
+        marked.retain(|id| id & (QUEUE_FAILED | QUEUE_IS_GONE) == 0);
+        Ok(Suspended { debugger: self, ids: marked, failed })
     }
 }
 

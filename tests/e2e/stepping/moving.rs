@@ -136,3 +136,22 @@ fn waves_of_other_queues_pass_and_run_on() {
     let listing = inspect(&core(&mut program, 24), "--waves");
     assert_eq!(listing.matches(": spinning, at poll+").count(), 24, "{listing}");
 }
+
+#[test]
+fn a_breakpoint_is_on_every_gpu() {
+    let mut program = launched(once("gated").sim(|options| options.gpus = 2));
+    snapshot(&mut program, 16);
+    // Waves 0 to 7 are on the first GPU.
+    for wave in [3, 12] {
+        let text = step(&program, &format!("--break gated+0x38 --wave {wave} --skip 3 --count 2"));
+        assert_has_line(&text, &[&format!("Stopped wave {wave} at gated+0x38, after")]);
+        assert_has_line(&text, &["+0x38", "global_load_dword", &line_of("// the gate")]);
+    }
+    let command =
+        await_break(&program, &format!("--break {} --wave 9 --end", line_of("the rounds")));
+    program.send("");
+    command.finish().assert_success();
+    let mut expected = of_gated().repeat(2);
+    expected[9 * 64..][..64].fill(0);
+    assert_eq!(results(program).0, expected);
+}

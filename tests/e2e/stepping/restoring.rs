@@ -73,6 +73,51 @@ fn a_driver_or_gpu_that_will_not_do_is_named() {
     }
 }
 
+#[test]
+fn a_trap_that_is_still_on_its_way_never_reaches_the_runtime() {
+    let program = numbered(with_fault("gated", "late"));
+    assert_fails(begin_step(&program, &format!("{BUSY} --timeout 200ms")), "stopped no wave");
+    step(&program, "--break gated+0x38 --skip 9 --count 1");
+    assert_eq!(results(program).0, of_gated());
+}
+
+#[test]
+fn after_a_driver_has_failed_for_a_while() {
+    let program = numbered(with_fault("gated", "hiccup"));
+    for flags in [BUSY, "--wave 2 --count 100"] {
+        let run = assert_fails(begin_step(&program, flags), "could not suspend queue");
+        assert!(!run.stdout.is_empty() && !run.stderr.contains("restored"), "{}", run.stderr);
+    }
+    assert_eq!(results(program).0, of_gated());
+}
+
+#[test]
+fn a_driver_that_fails_for_good_is_named_with_the_danger() {
+    let program = numbered(with_fault("gated", "broken"));
+    let run = assert_fails(begin_step(&program, BUSY), "may hang or abort");
+    assert_has_line(&run.stderr, &["refused to suspend the queues"]);
+}
+
+#[test]
+fn the_program_can_destroy_the_queue_and_unload_the_code() {
+    for flags in [BUSY, "--wave 2 --count 100000"] {
+        let mut program = numbered(workload(newest_runtime(), "abandoned gated"));
+        let mut command = begin_step(&program, flags);
+        command.wait_for(if flags == BUSY { "Waiting" } else { "  " });
+        program.send("");
+        program.wait_for("unloaded");
+        program.send("");
+        program.wait_for("launched");
+        if flags == BUSY {
+            command.signal(libc::SIGINT);
+            assert_fails(command, "interrupted, since the command was ended");
+        } else {
+            assert!(command.finish().assert_success().stdout.ends_with("Wave 2 has ended\n"));
+        }
+        assert_eq!(results(program).0, of_gated());
+    }
+}
+
 /// The kernel meets its trap while one wave is stepped, or while another kernel has a breakpoint.
 fn meet_trap(kernel: &str) -> impl Iterator<Item = (Running, Running)> {
     ["--wave 0 --count 100000", "--break gated"].into_iter().map(move |flags| {
@@ -106,6 +151,15 @@ fn any_other_trap_reaches_the_runtime() {
             assert_has_line(&run.stderr, &[state]);
         }
     }
+}
+
+#[test]
+fn a_late_trap_that_is_not_ours_reaches_the_runtime() {
+    let mut program = numbered(with_fault("traps", "late"));
+    let command = await_break(&program, "--break gated");
+    program.send("");
+    assert_fails(command, "has stopped by itself (trap)");
+    assert_eq!(program.finish().status.signal(), Some(libc::SIGABRT));
 }
 
 #[test]

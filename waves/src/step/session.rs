@@ -15,6 +15,8 @@ const POLL: Duration = Duration::from_millis(20);
 /// A wave that ends raises no event.
 const LONGEST_STEP_UNSEEN: Duration = Duration::from_millis(250);
 const RESTORING_ATTEMPTS: usize = 5;
+/// No call waits for the interrupts that are on their way, so this many polls must find none.
+const QUIET_POLLS: usize = 5;
 
 /// None of these may wait.
 pub trait Observer {
@@ -125,10 +127,22 @@ impl Session<'_> {
                 break;
             }
         }
+        self.await_late_traps();
         for queue in self.crowd.foreign.values().filter(|it| self.diverted.contains(&it.id)) {
             outcome = outcome.and(self.debugger.forward_trap(queue).map_err(Into::into));
         }
         if has_changed { outcome } else { Ok(()) }
+    }
+
+    /// A trap whose interrupt the driver handles after we have left makes the runtime abort.
+    fn await_late_traps(&mut self) {
+        let mut quiet = 0;
+        while quiet < QUIET_POLLS {
+            std::thread::sleep(POLL);
+            self.trapped.clear();
+            let has_news = self.take_events().is_ok() && !self.trapped.is_empty();
+            quiet = if has_news { 0 } else { quiet + 1 };
+        }
     }
 
     fn look(&mut self) -> Verdict {
@@ -152,8 +166,7 @@ impl Session<'_> {
             (Phase::Restoring, problem) => {
                 self.crowd.release(&mut edits);
                 let removed = self.crowd.breakpoints.remove(self.process).map_err(Failure::from);
-                // The driver has delivered every trap that came before the suspension.
-                self.take_events().and(removed).and(problem.map_or(Ok(None), Err))
+                removed.and(problem.map_or(Ok(None), Err))
             }
             (_, Some(problem)) => return Err(problem),
             (phase, None) => {
@@ -173,7 +186,7 @@ impl Session<'_> {
             self.observer.snapshot(snapshot);
         }
         if is_last && verdict.is_ok() {
-            // A trap that came after this look would reach neither us nor the runtime.
+            // No wave may trap after this look.
             held.suspended.until_detached();
         }
         verdict

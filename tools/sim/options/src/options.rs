@@ -81,7 +81,7 @@ options! {
     /// Restart each GPU's clock from 0 at these times on CLOCK_BOOTTIME, as a suspend does
     clock_restarts: [Vec<Duration>] = Vec::new(), list(values::duration), "HSATRACE_SIM_CLOCK_RESTARTS",
         (value_name = "TIME", value_delimiter = ',');
-    /// Make the debug calls fail: 'attached', 'busy', 'refuse', 'partial', 'block', 'truncate', 'stutter', 'stall' or 'rdna'
+    /// Make the debug calls fail: 'attached', 'busy', 'refuse', 'partial', 'block', 'truncate', 'stutter', 'stall', 'rdna', 'late', 'hiccup' or 'broken'
     debug_fault: [Option<DebugFault>] = None, optional(str::parse::<DebugFault>), "HSATRACE_SIM_DEBUG_FAULT",
         (value_name = "KIND");
     /// Log what ran and when to this file; %pid% stands for the process id

@@ -87,6 +87,9 @@ pub enum DebugFault {
     Stutter,
     Stall,
     Rdna,
+    Late,
+    Hiccup,
+    Broken,
 }
 
 impl FromStr for DebugFault {
@@ -94,12 +97,14 @@ impl FromStr for DebugFault {
 
     fn from_str(text: &str) -> Result<Self, String> {
         use DebugFault::*;
-        let mut all =
-            [Attached, Busy, Refuse, Partial, Block, Truncate, Stutter, Stall, Rdna].into_iter();
-        all.find(|fault| fault.text().eq_ignore_ascii_case(text.trim())).ok_or(
-            "expected attached, busy, refuse, partial, block, truncate, stutter, stall or rdna"
-                .into(),
-        )
+        let all = [
+            Attached, Busy, Refuse, Partial, Block, Truncate, Stutter, Stall, Rdna, Late, Hiccup,
+            Broken,
+        ];
+        let found = all.into_iter().find(|fault| fault.text().eq_ignore_ascii_case(text.trim()));
+        found.ok_or_else(|| {
+            format!("expected one of {}", all.map(|it| it.text()).join(", ".as_ref()).display())
+        })
     }
 }
 

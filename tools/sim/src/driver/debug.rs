@@ -48,6 +48,8 @@ pub struct Debugging {
     first_new_queue: Option<u32>,
     /// How many changes of the runtime's state a debugger has allowed in advance.
     permits: u32,
+    /// Since debugging was enabled.
+    suspensions: u32,
 }
 
 impl Request {
@@ -135,7 +137,9 @@ impl Driver {
                     }
                     _ => debugging.first_new_queue = Some(state.queues_created()),
                 }
-                *state.debugger() = Some(Subscription::new(request.mask, request.detail as c_int));
+                let (descriptor, is_late) =
+                    (request.detail as c_int, fault == Some(DebugFault::Late));
+                *state.debugger() = Some(Subscription::new(request.mask, descriptor, is_late));
                 let (loader, places_waves) = runtime.unwrap_or_default();
                 let info = entry(&[loader], &[runtime.is_some().into(), places_waves.into()]);
                 let length = info.len().min(request.count as usize);
@@ -145,7 +149,9 @@ impl Driver {
             }
             (_, None, _) => return Err(libc::EINVAL),
             (DISABLE, ..) => {
-                (debugging.first_new_queue, *state.debugger()) = (None, None);
+                (debugging.first_new_queue, debugging.suspensions) = (None, 0);
+                let late = state.debugger().take().into_iter().flat_map(Subscription::on_their_way);
+                late.for_each(|(queue, exceptions)| _ = state.send_to_runtime(queue, exceptions));
                 (0..state.queues_created()).for_each(|id| _ = state.release(id));
             }
             (SEND_TO_RUNTIME, ..) if request.mask == RUNTIME_CHANGED => debugging.permits += 1,
@@ -183,12 +189,21 @@ impl Driver {
             (SUSPEND, Some(first_new), _) => {
                 let ids = ids(request.list, request.count);
                 let last = ids.iter().copied().max();
+                debugging.suspensions += 1;
+                if fault == Some(DebugFault::Late) {
+                    state.round();
+                }
                 for id in ids.iter_mut() {
-                    if fault == Some(DebugFault::Partial) && Some(*id) == last {
-                        *id |= QUEUE_FAILED;
-                    } else if *id >= first_new || state.hold(*id).is_err() {
-                        *id |= QUEUE_IS_INVALID;
-                    }
+                    *id |= match (fault, debugging.suspensions) {
+                        // The driver gives both marks if it fails at one queue, and one if at a GPU.
+                        (Some(DebugFault::Partial), _) if Some(*id) == last => {
+                            QUEUE_FAILED | QUEUE_IS_INVALID
+                        }
+                        (Some(DebugFault::Hiccup), 4..=6) => QUEUE_FAILED,
+                        (Some(DebugFault::Broken), 4..) => return Err(libc::EIO),
+                        _ if *id >= first_new || state.hold(*id).is_err() => QUEUE_IS_INVALID,
+                        _ => 0,
+                    };
                 }
                 return Ok(ids.iter().filter(|id| **id < QUEUE_FAILED).count() as c_int);
             }

@@ -272,7 +272,7 @@ impl State {
     }
 
     /// Gives every queue a turn.
-    fn round(&mut self) {
+    pub fn round(&mut self) {
         let context = &mut self.context;
         (context.busy, context.due) = (false, Nanos::MAX);
         let fault = self.queues.iter_mut().filter(|queue| queue.can_run()).find_map(|queue| {
