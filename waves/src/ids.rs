@@ -48,6 +48,11 @@ impl Default for Ids {
 }
 
 impl Ids {
+    /// Whether a wave had this id when it was last seen.
+    pub fn has_given(&self, id: u32) -> bool {
+        self.known.contains_key(&id)
+    }
+
     /// `waves` are all those of some queues. Each gets its id, and if we can control it, an edit that
     /// must be written for a new id to last.
     pub fn assign<'a>(&mut self, waves: &[Wave<'a>]) -> Vec<(u32, Option<Edit<'a>>)> {

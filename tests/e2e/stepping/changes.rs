@@ -93,6 +93,7 @@ fn a_bad_request_changes_nothing() {
         ("--break gated+0x1000", "gated has only"),
         ("--break absent.hip:3", "no loaded kernel has lines from absent.hip"),
         ("--break stepping.hip:1", "stepping.hip:1 has no instructions"),
+        ("--break stepping.hip:1:15", "stepping.hip:1 has no instructions"),
     ];
     for (flags, cause) in cases {
         assert_fails(begin_step(&program, flags), cause);

@@ -27,6 +27,13 @@ fn a_wave_keeps_its_id_while_it_moves_about_in_the_save_area() {
 }
 
 #[test]
+fn an_id_that_nothing_has_shown_names_no_wave() {
+    let program = launched(once("gated"));
+    assert_fails(begin_step(&program, "--wave 0 --end"), "there is no wave 0");
+    assert_eq!(results(program).0, of_gated());
+}
+
+#[test]
 fn a_tag_that_another_wave_may_have_inherited_is_not_believed() {
     let size = hsatrace_test_waves::Size::Tiny;
     let first = Recipe { queues: 1, size, places_waves: false, ..Recipe::small(90010) }.snapshot(1);

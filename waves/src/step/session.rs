@@ -33,6 +33,10 @@ pub fn run(
     ids: &mut Ids,
     observer: &mut dyn Observer,
 ) -> Result<Ending, Failure> {
+    // The first look could give that id to any new wave.
+    if let Some(id) = plan.wave.filter(|id| !ids.has_given(*id)) {
+        return Err(Failure::UnknownWave(id));
+    }
     let process = &Process::open(true)?;
     // The runtime would take our traps for errors, and abort.
     let debugger = &Debugger::attach(driver, driver::WAVE_TRAPPED | driver::RUNTIME_CHANGED)?;

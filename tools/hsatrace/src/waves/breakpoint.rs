@@ -12,7 +12,8 @@ use std::path::Path;
 /// For a plan: each one's address, and the word there.
 pub fn find(place: &str, snapshot: &Snapshot, sites: &mut Sites) -> Result<Vec<(u64, u32)>> {
     let place = place.trim();
-    let line = place.rsplit_once(':').and_then(|(file, line)| Some((file, line.parse().ok()?)));
+    // Compilers and editors add a column.
+    let line = split_number(place).map(|last| split_number(last.0).unwrap_or(last));
     let offset = place.rsplit_once('+').and_then(|(name, offset)| Some((name, number(offset)?)));
     let addresses = match (line, offset.unwrap_or((place, 0))) {
         (Some((file, line)), _) => of_line(file, line, snapshot, sites)?,
@@ -30,6 +31,10 @@ pub fn find(place: &str, snapshot: &Snapshot, sites: &mut Sites) -> Result<Vec<(
         Ok((address, u32::from_le_bytes(*bytes.with_context(|| format!("{place} has no code"))?)))
     };
     addresses.into_iter().map(word).collect()
+}
+
+fn split_number(place: &str) -> Option<(&str, u32)> {
+    place.rsplit_once(':').and_then(|(rest, number)| Some((rest, number.parse().ok()?)))
 }
 
 /// In each function, the line's first instruction.
