@@ -14,6 +14,7 @@ pub mod event;
 mod format;
 mod read;
 pub mod standstill;
+mod threads;
 mod write;
 
 pub use buffers::{Buffers, Class, Slot, Stream, Tally, prepare_to_write};
@@ -21,4 +22,5 @@ pub use builder::Builder;
 pub use format::definition::Definition;
 pub use format::record;
 pub use read::{Capture, Error, Select, is_live, read_process, seal, seal_abandoned};
+pub use threads::with_signals_blocked;
 pub use write::{Limits, Start, Writer, discard, keep_reserve};

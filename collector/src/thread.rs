@@ -3,6 +3,7 @@
 
 use crate::Collector;
 use crate::outside::{AtomicBool, AtomicU8, Condvar, Instant, Mutex};
+use hsatrace_capture::with_signals_blocked;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
@@ -65,15 +66,7 @@ struct Sweep {
 
 /// Starts a thread that receives none of the program's signals.
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    // SAFETY: an all-zero signal set is valid, and each call gets valid pointers.
-    unsafe {
-        let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let thread = std::thread::Builder::new().name(name.into()).spawn(run);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
-        thread
-    }
+    with_signals_blocked(|| std::thread::Builder::new().name(name.into()).spawn(run))
 }
 
 impl Collector {

@@ -3,12 +3,11 @@
 use crate::select::{Extent, Filter};
 use crate::source::Source;
 use hsatrace_capture::event::{Counts, Dispatch, Event, Outcome};
-use hsatrace_capture::{Capture, Select};
+use hsatrace_capture::{Capture, Select, with_signals_blocked};
 use parking_lot::Mutex;
-use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{io, panic, ptr, thread};
+use std::{io, panic, thread};
 
 /// Below this, starting threads costs more than it saves.
 const RECORDS_WORTH_THREADS: u64 = 50_000;
@@ -207,18 +206,4 @@ fn count(event: Event, counts: &mut Counts) {
         }
         _ => counts.unfinished += 1,
     }
-}
-
-/// Threads inherit the mask, so those started here never take a signal meant for the program.
-fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` initializes `all`, and `pthread_sigmask` initializes `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let spawned = spawn();
-    // SAFETY: `before` was initialized above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    spawned
 }

@@ -124,6 +124,20 @@ fn damage_is_an_error_and_the_rest_is_exported() {
 }
 
 #[test]
+fn a_long_file_is_the_same_on_any_number_of_cores_or_is_not_there() {
+    let sandbox = with_capture("kernels=200000");
+
+    let limited = sandbox.shell("ulimit -f 12000; $HSATRACE export out -f csv");
+    limited.expect(1, "cannot write out/app_kernel_trace.csv: File too large");
+    assert_eq!(sandbox.files(""), ["out", "out/app_capture.htr"]);
+
+    sandbox.hsatrace("export out -f csv -d many").expect(0, "200000 kernels");
+    let one_core = "taskset -c $(awk '/Cpus_allowed_list/ {print $2 + 0}' /proc/self/status)";
+    sandbox.shell(&format!("{one_core} $HSATRACE export out -f csv -d one")).expect(0, "");
+    sandbox.shell("cmp {one,many}/app_kernel_trace.csv").expect(0, "");
+}
+
+#[test]
 fn an_interrupted_export_leaves_no_partial_file() {
     let sandbox = with_capture("calls=2000000");
     let running = sandbox.start_hsatrace("export out");
