@@ -9,7 +9,8 @@ use hsatrace_hsa::api::{FUNCTIONS, Function, Library, hip};
 
 /// A phrase from each of the tracer's notes that leave the HSA calls whole. Any other note is taken
 /// to be a pause or a limit.
-const HARMLESS_NOTES: [&str; 7] = [
+const HARMLESS_NOTES: [&str; 8] = [
+    "the runtime refused",
     "the ranges are unbalanced",
     "the ranges have over",
     "the markers",

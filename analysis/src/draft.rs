@@ -90,9 +90,6 @@ impl Draft {
                 "{count} kernels and copies came too far out of order to count as busy time"
             ));
         }
-        if devices.untimed.failed.keys().any(|&error| error > 0) {
-            self.note("copies that the runtime refused count as unfinished; HIP makes such a copy again in another way".into());
-        }
         self.lacks_work |= !coverage.has_all_work;
         let caveat = if !coverage.has_all_work {
             "work is missing from the trace, so idle time is an upper bound and has no known cause"

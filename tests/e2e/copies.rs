@@ -97,6 +97,7 @@ on_every_runtime! {
             .map(|row| ["Kind", "Bytes", "Status", "Error"].map(|column| row.text(column)))
             .collect();
         assert_eq!(found, [["MEMORY_COPY", "111", "FAILED", "HSA_STATUS_ERROR_INVALID_AGENT"]]);
+        assert!(run.only_message().contains("copies that the runtime refused count as unfinished"));
     }
 
     fn copies_that_count_down_one_signal(runtime) {

@@ -69,6 +69,7 @@ impl Request {
 pub struct Followed {
     lane: &'static Lane,
     sequence: u64,
+    is_recorded: bool,
     /// Whether its record still lacks an end that no signal will give.
     is_unwatched: bool,
     /// The one to give the runtime.
@@ -113,6 +114,7 @@ impl Followed {
             Some(Self {
                 lane,
                 sequence,
+                is_recorded,
                 is_unwatched,
                 signal: swapped.map_or(signal, Signal::handle),
             })
@@ -122,6 +124,9 @@ impl Followed {
     /// Call with the runtime's answer.
     pub fn end(self, status: u64) {
         guard(|| {
+            if let Some(tracer) = tracer().filter(|_| !is_success(status) && self.is_recorded) {
+                tracer.note("copies that the runtime refused count as unfinished; HIP makes such a copy again in another way");
+            }
             if self.is_unwatched {
                 let completion = if is_success(status) {
                     Completion::Untimed
