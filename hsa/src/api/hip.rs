@@ -15,7 +15,7 @@ pub const LARGEST_CALL: &str = "hipChooseDeviceR0600";
 /// Enough for the launch calls, and cleared without a call to `memset`.
 const COMMON_BYTES: usize = 96;
 
-type Phase = unsafe extern "C" fn(operation: u32, frame: &mut Frame);
+pub type Phase = unsafe extern "C" fn(operation: u32, frame: &mut Frame);
 
 /// What HIP 6 and 7 keep on their stack during a call, uninitialised. It is smaller in HIP 5.
 #[repr(C)]
@@ -210,16 +210,21 @@ impl Call {
     }
 }
 
-pub(super) fn function(id: FunctionId) -> Option<&'static Function> {
-    const SLOTS: usize = (CALLS[CALLS.len() - 1].function.id.0 - FIRST_ID) as usize + 1;
-    static PLACES: [u16; SLOTS] = {
-        let (mut places, mut place) = ([u16::MAX; SLOTS], 0);
+/// The call that has this number in HIP.
+#[inline(always)]
+pub const fn numbered(operation: u32) -> Option<&'static Call> {
+    static PLACES: [u16; LAST_OPERATION as usize + 1] = {
+        let (mut places, mut place) = ([u16::MAX; _], 0);
         while place < CALLS.len() {
-            places[(CALLS[place].function.id.0 - FIRST_ID) as usize] = place as u16;
+            places[CALLS[place].operation() as usize] = place as u16;
             place += 1;
         }
         places
     };
-    let place = PLACES.get(usize::from(id.0.checked_sub(FIRST_ID)?))?;
-    CALLS.get(usize::from(*place)).map(|call| &call.function)
+    let place = if operation > LAST_OPERATION { u16::MAX } else { PLACES[operation as usize] };
+    if place == u16::MAX { None } else { Some(&CALLS[place as usize]) }
+}
+
+pub(super) fn function(id: FunctionId) -> Option<&'static Function> {
+    numbered(id.0.checked_sub(FIRST_ID)?.into()).map(|call| &call.function)
 }

@@ -3,21 +3,16 @@
 
 mod completions;
 mod objects;
+mod phases;
 
 pub use completions::hooks;
 pub use objects::{StreamCache, next_graph_position};
 
-use crate::context::{Purpose, Visit};
-use crate::failure::guard;
-use crate::hook::array;
 use crate::libraries::Loaded;
-use crate::thread::{self, Thread};
 use crate::tracer::{Tracer, tracer};
-use hsatrace_capture::catalog::StreamId;
-use hsatrace_capture::event::Task;
 use hsatrace_config::Settings;
 use hsatrace_hsa::api::Domain;
-use hsatrace_hsa::api::hip::{CALLS, Call, Frame, LARGEST_CALL, LAST_OPERATION, Place, Role};
+use hsatrace_hsa::api::hip::{CALLS, Call, LARGEST_CALL, LAST_OPERATION, Phase};
 use objects::{Graphs, Streams};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicBool;
@@ -29,7 +24,8 @@ const NOT_WANTED: c_int = 1;
 
 struct Plan {
     call: &'static Call,
-    is_wanted: bool,
+    on_entry: Phase,
+    on_exit: Phase,
     /// Cleared too if a loaded HIP gives this number to another function.
     is_followed: AtomicBool,
 }
@@ -50,8 +46,9 @@ impl Hip {
             let is_wanted = settings.records_function(&call.function);
             // The others may submit work, which is tied to them even if they are not recorded.
             let is_followed = is_wanted || call.function.domain != Domain::HipCompiler;
+            let [on_entry, on_exit] = phases::of(call.operation(), is_wanted);
             plans[call.operation() as usize] =
-                Some(Plan { call, is_wanted, is_followed: is_followed.into() });
+                Some(Plan { call, on_entry, on_exit, is_followed: is_followed.into() });
         }
         let hides_hsa_calls = settings.hides_hsa_calls_in_hip();
         Self {
@@ -113,113 +110,6 @@ unsafe extern "C" fn callback(domain: u32, operation: u32, frame: *mut c_void) -
     let plan = tracer().filter(|_| domain == API_DOMAIN).and_then(|it| it.hip.plan(operation));
     let Some(plan) = plan.filter(|plan| plan.is_followed.load(Relaxed)) else { return NOT_WANTED };
     // SAFETY: the callback is only given to a HIP that has this frame.
-    unsafe { plan.call.prepare(frame.cast(), on_entry, on_exit) };
+    unsafe { plan.call.prepare(frame.cast(), plan.on_entry, plan.on_exit) };
     0
-}
-
-#[inline(always)]
-fn with_plan(operation: u32, work: impl FnOnce(&Plan, (&Thread, &Tracer))) {
-    if let Some((thread, tracer)) = thread::current().zip(tracer())
-        && let Some(plan) = tracer.hip.plan(operation)
-    {
-        guard(
-            #[inline(always)]
-            || work(plan, (thread, tracer)),
-        );
-    }
-}
-
-unsafe extern "C" fn on_entry(operation: u32, frame: &mut Frame) {
-    with_plan(
-        operation,
-        #[inline(always)]
-        |&Plan { call, is_wanted, .. }, us @ (thread, tracer)| {
-            // SAFETY: HIP has filled in the arguments, and is about to read what they point to.
-            let purpose = unsafe { purpose(call, frame, thread, &tracer.hip) };
-            let visit = Visit::begin(thread, purpose, is_wanted, tracer.hip.hides_hsa_calls);
-            frame.spare = visit.into();
-            if call.function.blocking && visit.is_recorded() {
-                record(call, frame, None, us);
-            }
-            match (call.role, purpose.stream) {
-                (Role::DestroyStream, Some(stream @ StreamId(1..))) => {
-                    tracer.hip.completions.wait_for_stream(stream)
-                }
-                (Role::DestroyGraph(_), _) => tracer.hip.completions.wait_for_those_due(),
-                _ => {}
-            }
-        },
-    );
-}
-
-unsafe extern "C" fn on_exit(operation: u32, frame: &mut Frame) {
-    with_plan(
-        operation,
-        #[inline(always)]
-        |&Plan { call, .. }, us @ (thread, tracer)| {
-            let visit = Visit::from(frame.spare);
-            if visit.is_recorded() {
-                record(call, frame, Some(0), us);
-            }
-            visit.end(thread);
-            // SAFETY: the call has written its outputs, and HIP is done with the frame.
-            unsafe {
-                if let (Role::CreateStream, Some(place)) = (call.role, call.stream) {
-                    tracer.hip.streams.id(frame.read(place), thread);
-                }
-                call.release(frame);
-            }
-        },
-    );
-}
-
-#[inline(always)]
-fn record(call: &Call, frame: &Frame, result: Option<u64>, us: (&Thread, &Tracer)) {
-    Visit::from(frame.spare).record(
-        us,
-        call.function.id,
-        result,
-        call.max_words(),
-        #[inline(always)]
-        |slot| {
-            // SAFETY: the frame is of this call.
-            unsafe { call.record(frame, result.is_some(), &mut |word| slot.put(word)) }
-        },
-    );
-}
-
-/// # Safety
-/// `frame` is of `call`, which is about to begin.
-#[inline(always)]
-unsafe fn purpose(call: &Call, frame: &Frame, thread: &Thread, hip: &Hip) -> Purpose {
-    // SAFETY: the caller vouches for the frame.
-    let read = |place: Place| unsafe { frame.read(place) };
-    let product = |places: &[Place]| places.iter().map(|&it| read(it)).reduce(u64::saturating_mul);
-    let handle = call.stream.filter(|_| !matches!(call.role, Role::CreateStream)).map(read);
-    let mut stream = handle.map(|handle| hip.streams.id(handle, thread));
-    let task = match call.role {
-        Role::Other | Role::CreateStream => Task::Other,
-        Role::Copy(factors) => Task::Copy { bytes: product(factors).unwrap_or(0) },
-        Role::Copies { sizes, count } => {
-            // SAFETY: the call reads that many sizes.
-            let sizes = unsafe { array::<u64>(read(sizes), read(count)) };
-            Task::Copy { bytes: sizes.iter().copied().fold(0, u64::saturating_add) }
-        }
-        Role::Fill(factors, size) => {
-            Task::Fill { bytes: product(factors).unwrap_or(0).saturating_mul(size.into()) }
-        }
-        Role::LaunchGraph(graph) => Task::Graph(hip.graphs.launch(read(graph))),
-        Role::DestroyGraph(graph) => {
-            hip.graphs.forget(read(graph));
-            Task::Other
-        }
-        Role::DestroyStream => {
-            hip.streams.forget(handle.unwrap_or(0));
-            Task::Other
-        }
-    };
-    if matches!(task, Task::Copy { .. } | Task::Fill { .. }) {
-        stream.get_or_insert(StreamId(0));
-    }
-    Purpose { function: call.function.id, stream, task }
 }

@@ -96,10 +96,10 @@ impl Batch<'_> {
         let Some(kernel) = kernel else { return self.filtered(packet, index) };
         let shape = LaunchShape { grid, workgroup, lds_bytes, scratch_bytes };
         let record = self.submission(index).dispatch(id, kernel, &shape);
-        if self.context().is_empty() {
-            self.submitting.records().push(record);
-        } else {
-            self.push_with_context(record);
+        match *self.context() {
+            [] => self.submitting.records().push(record),
+            [only] => self.submitting.records().push_with(record, &[only]),
+            _ => self.push_with_context(record),
         }
         match packet.completion_signal() {
             0 => self.give_signal(packet, index),
@@ -114,9 +114,6 @@ impl Batch<'_> {
 
     #[inline(never)]
     fn push_with_context(&mut self, record: [u64; 9]) {
-        if let [only] = *self.context() {
-            return self.submitting.records().push_with(record, &[only]);
-        }
         let mut context = ContextWords::default();
         self.context().iter().for_each(|&word| context.put(word));
         if let Some(position) = graph_position(context.words()) {
