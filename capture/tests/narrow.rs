@@ -1,5 +1,8 @@
 //! A window of time gives all that reaches into it, and reads little else.
 
+mod common;
+
+use common::kernel;
 use hsatrace_capture::catalog::*;
 use hsatrace_capture::clock::boot_ns;
 use hsatrace_capture::event::*;
@@ -77,23 +80,6 @@ fn record(path: &Path, long: &[Item]) -> Vec<u64> {
     }
     builder.finish().unwrap();
     times
-}
-
-fn kernel(id: u64, queue: u32, submit_ns: u64) -> Dispatch {
-    Dispatch {
-        id,
-        kernel: KernelId(1),
-        agent: AgentId(0),
-        queue: QueueId(queue),
-        packet: id,
-        grid: [1; 3],
-        workgroup: [1; 3],
-        lds_bytes: 0,
-        scratch_bytes: 0,
-        origin: Origin { submit_ns, ..Origin::default() },
-        context: Context::default(),
-        outcome: Outcome::Unfinished,
-    }
 }
 
 /// The id and the end of all that lasts through `ns`, and how many events were read.

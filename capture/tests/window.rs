@@ -1,5 +1,7 @@
 //! The flight recorder over more flushes than a real program could make during a test.
 
+mod common;
+
 use hsatrace_capture::catalog::*;
 use hsatrace_capture::clock::{ClockId, Sample, boot_ns};
 use hsatrace_capture::event::*;
@@ -31,18 +33,9 @@ impl Recorder {
         let (id, now) = (self.launched, boot_ns());
         let span = Span { start_ns: now, end_ns: now + id % 1000 };
         self.builder.add(Event::Dispatch(&Dispatch {
-            id,
             kernel: KernelId(queue),
-            agent: AgentId(0),
-            queue: QueueId(queue),
-            packet: id,
-            grid: [1; 3],
-            workgroup: [1; 3],
-            lds_bytes: 0,
-            scratch_bytes: 0,
-            origin: Origin { submit_ns: now, ..Origin::default() },
-            context: Context::default(),
             outcome: if is_finished { Outcome::Timed(span) } else { Outcome::Unfinished },
+            ..common::kernel(id, queue, now)
         }));
     }
 

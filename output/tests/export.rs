@@ -81,6 +81,22 @@ fn every_file_matches_its_snapshot() {
     assert_eq!(names(files), listing(&snapshots));
 }
 
+/// The stored file is `one_of_everything` as that version wrote it. It is never made anew.
+#[test]
+fn a_capture_of_format_version_1_opens_whole() {
+    let (tests, folder) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests"), tempfile::tempdir());
+    let stored = tests.join("stored/version_1/app_capture.htr");
+
+    let files = export(&stored, &[Csv, Chrome], Some(folder.as_ref().unwrap().path()));
+
+    for file in &files {
+        let snapshot = tests.join("snapshots").join(file.file_name().unwrap());
+        assert_eq!(fs::read_to_string(file).unwrap(), fs::read_to_string(snapshot).unwrap());
+    }
+    assert_eq!(names(files), listing(&tests.join("snapshots")));
+}
+
 #[test]
 fn awkward_names_pass_strict_parsers_and_stay_text() {
     let folder = tempfile::tempdir().unwrap();
