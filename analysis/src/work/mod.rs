@@ -17,16 +17,16 @@ use crate::scope::{Scope, side_by_side};
 use crate::steps::StepWork;
 use crate::totals::Table;
 use barriers::Barriers;
-use hsatrace_capture::Select;
 use hsatrace_capture::catalog::{AgentId, AgentKind, NameId, QueueId};
 use hsatrace_capture::event::*;
+use hsatrace_capture::{Select, prepare_to_write};
 use kernels::Kernels;
 use ranges::Credits;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, SyncSender};
 use std::{io, mem};
-use tally::{Entry, Tally};
+use tally::{AHEAD, Entry, Tally};
 
 /// Where the classes of the copy table begin.
 pub const SIZE_CLASSES: [u64; 5] = [0, 4 << 10, 64 << 10, 1 << 20, 16 << 20];
@@ -154,6 +154,8 @@ impl Reading<'_> {
                 Event::Barrier(barrier) => self.barriers.add(barrier),
                 _ => {}
             }
+            // The tally's core had these lines last, and each store would wait for its own.
+            prepare_to_write(self.batch.as_ptr().wrapping_add(self.batch.len() + AHEAD));
             if self.batch.len() == BATCH { send(&mut self.batch) } else { Ok(()) }
         })?;
         send(&mut self.batch)?;

@@ -10,6 +10,10 @@ use crate::sampler::Sampler;
 use crate::scope::Scope;
 use hsatrace_capture::catalog::{AgentId, QueueId};
 use hsatrace_capture::event::Span;
+use hsatrace_capture::prepare_to_write;
+
+/// How many entries early a thread asks for their cache lines, which the other thread has.
+pub const AHEAD: usize = 24;
 
 const SAMPLED_GAPS: usize = 1 << 17;
 /// Enough to tell which rank is late. Later ones are not compared.
@@ -56,7 +60,8 @@ impl Tally {
         let (mut tally, mut order) =
             (Self { kernel_times: Vec::new(), gpus, slices }, Order::new(foreseen));
         for batch in batches {
-            for Entry { work, queue, row } in &batch {
+            for entry @ Entry { work, queue, row } in &batch {
+                prepare_to_write(std::ptr::from_ref(entry).wrapping_add(AHEAD));
                 if let &Some(row) = row {
                     slot(&mut tally.kernel_times, row as usize).add_span(work.span);
                 }
