@@ -23,4 +23,4 @@ pub use format::definition::Definition;
 pub use format::record;
 pub use read::{Capture, Error, Select, is_live, read_process, seal, seal_abandoned};
 pub use threads::with_signals_blocked;
-pub use write::{Limits, Start, Writer, discard, keep_reserve};
+pub use write::{Limits, Start, Writer, discard, keep_reserve, may_grow_to};

@@ -8,8 +8,7 @@ mod start;
 mod totals;
 mod window;
 
-pub use file::keep_reserve;
-pub(crate) use file::may_grow_to;
+pub use file::{keep_reserve, may_grow_to};
 pub use start::{Start, discard};
 
 use crate::buffers::backlog::{Backlog, Taken};

@@ -85,10 +85,7 @@ pub fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
         .tempfile_in(path.parent().unwrap_or(Path::new("")))
 }
 
-/// Writing past `ulimit -f` raises SIGXFSZ, which would kill the traced program as it exits.
+/// Gives the error of a write past `ulimit -f`, without its signal.
 pub fn check_size(bytes: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: `limit` is valid for writing.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if bytes > limit.rlim_cur { Err(io::Error::from_raw_os_error(libc::EFBIG)) } else { Ok(()) }
+    hsatrace_capture::may_grow_to(bytes).then_some(()).ok_or(rustix::io::Errno::FBIG.into())
 }
