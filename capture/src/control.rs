@@ -11,10 +11,15 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 const LONGEST_MESSAGE: u64 = 16 << 10;
 /// More than the senders that race at one time.
 const REPLIES_KEPT: usize = 64;
+/// A sender looks for its reply at least this often.
+pub const SLOWEST_POLL: Duration = Duration::from_millis(50);
+/// A reply that lies unread for this long has lost its sender.
+const ABANDONED_AFTER: Duration = SLOWEST_POLL.saturating_mul(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,7 +68,8 @@ pub struct Progress {
 enum Message {
     Request(u64, Command),
     Reply(u64, Reply),
-    Withdrawn,
+    /// The last sender has read its reply, or has given up.
+    Free,
 }
 
 pub fn path_of(capture: &Path) -> PathBuf {
@@ -138,38 +144,46 @@ pub struct Request {
     path: PathBuf,
     number: u64,
     command: Command,
-    is_answered: bool,
+    /// Another sender's reply, and when it was first seen.
+    in_the_way: Option<(u64, Instant)>,
 }
 
 impl Request {
     pub fn send(capture: &Path, command: Command) -> io::Result<Self> {
         let (path, number) = (path_of(capture), crate::write::new_token()? as u64);
         write(&path, &Message::Request(number, command))?;
-        Ok(Self { path, number, command, is_answered: false })
+        Ok(Self { path, number, command, in_the_way: None })
     }
 
     /// Fails with `NotFound` once the process has ended.
     pub fn reply(&mut self) -> io::Result<Option<Reply>> {
-        match read(&open(&self.path, false)?) {
-            Some(Message::Reply(number, reply)) if number == self.number => {
-                self.is_answered = true;
-                return Ok(Some(reply));
+        let is_our_turn = match read(&open(&self.path, false)?) {
+            Some(Message::Reply(number, reply)) if number == self.number => return Ok(Some(reply)),
+            // Senders that look in turn would otherwise wipe each other's replies for ever.
+            Some(Message::Reply(number, _)) => {
+                self.in_the_way.take_if(|(seen, _)| *seen != number);
+                let (_, since) = self.in_the_way.get_or_insert((number, Instant::now()));
+                since.elapsed() > ABANDONED_AFTER
             }
-            Some(Message::Request(..)) | None => {}
-            Some(_) => write(&self.path, &Message::Request(self.number, self.command))?,
+            Some(Message::Free) => true,
+            Some(Message::Request(..)) | None => false,
+        };
+        if is_our_turn {
+            self.in_the_way = None;
+            write(&self.path, &Message::Request(self.number, self.command))?;
         }
         Ok(None)
     }
 }
 
-/// A stopped process must not act on a request long after its sender gave up.
+/// Lets the next sender in. A stopped process must also not act long after its sender gave up.
 impl Drop for Request {
     fn drop(&mut self) {
-        let waiting = || open(&self.path, false).ok().as_ref().and_then(read);
-        if !self.is_answered
-            && matches!(waiting(), Some(Message::Request(number, _)) if number == self.number)
+        if let Some(Message::Request(number, _) | Message::Reply(number, _)) =
+            open(&self.path, false).ok().as_ref().and_then(read)
+            && number == self.number
         {
-            let _ = write(&self.path, &Message::Withdrawn);
+            let _ = write(&self.path, &Message::Free);
         }
     }
 }

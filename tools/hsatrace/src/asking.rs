@@ -1,7 +1,7 @@
 //! Sends a command to running processes, and waits for their answers.
 
 use hsatrace_capture::catalog::Process;
-use hsatrace_capture::control::{self, Command, Reply, Request};
+use hsatrace_capture::control::{self, Command, Reply, Request, SLOWEST_POLL};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -10,7 +10,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 const QUICKEST_POLL: Duration = Duration::from_micros(200);
-const SLOWEST_POLL: Duration = Duration::from_millis(50);
 
 enum Exchange {
     Waiting(Request),
