@@ -1,8 +1,10 @@
 //! Runs every test of the workspace, and says which runtimes they used.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hsatrace_test_runtimes::{
     Api, BUILD_VARIABLE, DBGAPI, PERFETTO, PYTHON_READERS, Runtime, TALLY_VARIABLE,
 };
@@ -31,15 +33,33 @@ pub fn run(options: &Options) -> Result<()> {
     cargo("build --lib --bins --tests").run()?;
 
     let tally = NamedTempFile::new()?;
-    let outcome = cargo("test --no-fail-fast")
-        .env(BUILD_VARIABLE, target_folder()?.join(folder))
-        .env(TALLY_VARIABLE, tally.path())
-        .arg("--")
-        .args(&options.filters)
-        .run();
+    let outcome = run_tests(
+        cargo("test --no-fail-fast")
+            .env(BUILD_VARIABLE, target_folder()?.join(folder))
+            .env(TALLY_VARIABLE, tally.path())
+            .arg("--")
+            .args(&options.filters),
+    );
     let missing = print_coverage(&fs::read_to_string(tally.path())?);
     outcome?;
     ensure!(missing.is_empty() || !options.require_all, "not covered: {}", missing.join(", "));
+    Ok(())
+}
+
+/// The error repeats what the failed tests printed, which would lie far up in a long log.
+fn run_tests(cargo: &mut Command) -> Result<()> {
+    let mut child = cargo.stdout(Stdio::piped()).spawn()?;
+    let (mut failures, mut is_failure) = (String::new(), false);
+    for line in BufReader::new(child.stdout.take().context("no stdout")?).lines() {
+        let line = line?;
+        println!("{line}");
+        is_failure = line == "failures:" || (is_failure && !line.starts_with("test result:"));
+        if is_failure {
+            failures.extend([&line, "\n"]);
+        }
+    }
+    let status = child.wait()?;
+    ensure!(status.success(), "the tests ended with {status}\n{failures}");
     Ok(())
 }
 
