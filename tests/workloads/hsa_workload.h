@@ -8,6 +8,7 @@
 #include <sched.h>
 
 #include <cstring>
+#include <mutex>
 
 #include "workload.h"
 
@@ -161,6 +162,9 @@ struct Queue {
   hsa_queue_t* handle;
 
   explicit Queue(const Agent& gpu, uint32_t slots = 1024) {
+    // ROCr 6.3 and 7.2 add to their list of queues without a lock, which corrupts the heap.
+    static std::mutex creating;
+    const std::lock_guard<std::mutex> only_one(creating);
     OK(hsa_queue_create(gpu.handle, slots, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, UINT32_MAX, UINT32_MAX,
                         &handle));
   }
