@@ -25,7 +25,7 @@ fn only_the_planted_has(kind: &str, prepare: impl Fn(Workload) -> Workload) -> S
 
 #[test]
 fn launch_bound() {
-    only_the_planted_has("launch_bound", |it| it.kernel_time("beta=1ms"));
+    only_the_planted_has("launch_bound", |it| it.kernel_time("alpha=1us").kernel_time("beta=1ms"));
 }
 
 #[test]
@@ -106,7 +106,7 @@ on_every_runtime! {
             let workload = workload.set("trace", "kernel,copy,hsa").set("format", "none");
             Vec::from_iter(findings(&workload.kernel_time(kernel_time)).iter().map(|it| it["kind"].clone()))
         };
-        assert_eq!(kinds("launch_bound", "*=3us"), ["launch_bound"]);
+        assert_eq!(kinds("launch_bound", "*=1us"), ["launch_bound"]);
         assert!(!kinds("reads_each_result", "*step*=1ms").contains(&"needless_sync".into()));
     }
 }

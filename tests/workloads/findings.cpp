@@ -9,11 +9,12 @@ static void spin(uint64_t ns) {
   for (uint64_t until = now_ns() + ns; now_ns() < until;) {}
 }
 
-// The host prepares each launch for 60 us. In the twin, fewer and longer kernels hide that.
+// The host prepares each launch for 8 us, so that a busy machine still leaves bursts of them whole.
+// In the twin, fewer and longer kernels hide that time.
 SCENARIO(launch_bound) {
   Session session(8192);
-  for (int launch = 0; launch < (is_planted() ? 4000 : 100); launch++) {
-    spin(60'000);
+  for (int launch = 0; launch < (is_planted() ? 8000 : 100); launch++) {
+    spin(8000);
     session.queue.submit((is_planted() ? session.alpha : session.beta).launch());
   }
   session.queue.drain();

@@ -32,8 +32,8 @@ SCENARIO(reads_each_result) {
 
 SCENARIO(launch_bound) {
   const Stream stream;
-  for (int launch = 0; launch < 4000; launch++) {
-    for (uint64_t until = now_ns() + 60'000; now_ns() < until;) {}
+  for (int launch = 0; launch < 8000; launch++) {
+    for (uint64_t until = now_ns() + 8000; now_ns() < until;) {}
     step<<<1, 1, 0, stream>>>();
   }
   OK(hipStreamSynchronize(stream));
