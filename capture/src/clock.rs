@@ -93,10 +93,10 @@ impl Converter {
         !self.epochs.is_empty()
     }
 
-    /// Converts the two ends of a span. If the counter was ever interrupted, the same ticks can stand
+    /// Converts a moment, or the ends of a span. If the counter was ever interrupted, the same ticks can stand
     /// for several times, and the one that is nearest to the period `near_ns` is taken.
-    #[inline]
-    pub fn convert(&mut self, ticks: [u64; 2], near_ns: [u64; 2]) -> [u64; 2] {
+    #[inline(always)]
+    pub fn convert<const N: usize>(&mut self, ticks: [u64; N], near_ns: [u64; 2]) -> [u64; N] {
         let Line { from, until, anchor, ns_per_tick } = self.recent;
         if ticks.iter().all(|ticks| (from..until).contains(ticks)) {
             return ticks.map(|ticks| anchor.project(ticks, ns_per_tick));

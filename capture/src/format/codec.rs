@@ -58,36 +58,6 @@ impl Model {
         self.words.resize(self.words.len() + head.words() - 1, 0);
         self.entries.len() - 1
     }
-
-    /// Hands `settle` the predicted words of a record, to be turned into the true ones.
-    #[inline(always)]
-    fn step(
-        &mut self,
-        entry: usize,
-        kind: Kind,
-        length: usize,
-        settle: impl FnOnce(&mut [u64]),
-    ) -> &[u64] {
-        let words = &mut self.words[self.entries[entry].2..][..length];
-        let running = &mut self.running[kind.code() as usize];
-        #[inline(always)]
-        fn with<const N: usize>(
-            running: &mut Running,
-            words: &mut [u64],
-            settle: impl FnOnce(&mut [u64]),
-        ) {
-            words[..N].copy_from_slice(&running.predicted[..N]);
-            settle(words);
-            running.learn::<N>(words);
-        }
-        match kind.running_words() {
-            5 => with::<5>(running, words, settle),
-            4 => with::<4>(running, words, settle),
-            2 => with::<2>(running, words, settle),
-            _ => settle(words),
-        }
-        words
-    }
 }
 
 /// Room for a record's head and one group. An index of one byte needs no check against it.
@@ -152,6 +122,54 @@ fn take_varint(bytes: &[u8], at: &mut usize) -> u64 {
     let length = first.trailing_zeros() + 1;
     *at += length as usize;
     (first << (64 - 8 * length)) >> (64 - 7 * length)
+}
+
+#[inline(always)]
+fn take_difference(bytes: &[u8], at: &mut usize) -> u64 {
+    let zigzag = take_varint(bytes, at);
+    zigzag >> 1 ^ (zigzag & 1).wrapping_neg()
+}
+
+#[inline(always)]
+fn take_mask(bytes: &[u8], at: &mut usize) -> u8 {
+    *at += 1;
+    bytes.get(*at - 1).copied().unwrap_or(0)
+}
+
+/// Changes the words that have a bit in `mask`.
+#[inline(always)]
+fn take_changes(bytes: &[u8], at: &mut usize, mut mask: u8, words: &mut [u64]) {
+    while mask != 0 {
+        let difference = take_difference(bytes, at);
+        if let Some(word) = words.get_mut(mask.trailing_zeros() as usize) {
+            *word = word.wrapping_add(difference);
+        }
+        mask &= mask - 1;
+    }
+}
+
+/// Turns the latest `words` of a head, of which `N` are running, into those of its next record.
+#[inline(always)]
+fn take_words<const N: usize>(
+    bytes: &[u8],
+    at: &mut usize,
+    running: &mut Running,
+    words: &mut [u64],
+) {
+    let mask = take_mask(bytes, at);
+    // In registers, since a wide load of words that were just stored singly would stall.
+    let mut settled = [0; N];
+    for (bit, word) in settled.iter_mut().enumerate() {
+        let difference = if mask >> bit & 1 == 0 { 0 } else { take_difference(bytes, at) };
+        *word = running.predicted[bit].wrapping_add(difference);
+    }
+    running.learn::<N>(&settled);
+    words[..N].copy_from_slice(&settled);
+    take_changes(bytes, at, mask >> N, &mut words[N..]);
+    for group in words.get_mut(8..).unwrap_or_default().chunks_mut(8) {
+        let mask = take_mask(bytes, at);
+        take_changes(bytes, at, mask, group);
+    }
 }
 
 #[inline(always)]
@@ -296,20 +314,17 @@ impl Decoder {
                 }
                 number => number - 1,
             };
-            let Some(&(head, kind, _)) = self.model.entries.get(entry) else { return Ok(false) };
-            let words = self.model.step(entry, kind, head.words() - 1, |words| {
-                for words in words.chunks_mut(8) {
-                    let mut mask = bytes.get(at).copied().unwrap_or(0);
-                    at += 1;
-                    while mask != 0 {
-                        let zigzag = take_varint(bytes, &mut at);
-                        if let Some(word) = words.get_mut(mask.trailing_zeros() as usize) {
-                            *word = word.wrapping_add(zigzag >> 1 ^ (zigzag & 1).wrapping_neg());
-                        }
-                        mask &= mask - 1;
-                    }
-                }
-            });
+            let Some(&(head, kind, place)) = self.model.entries.get(entry) else {
+                return Ok(false);
+            };
+            let words = &mut self.model.words[place..][..head.words() - 1];
+            let running = &mut self.model.running[kind.code() as usize];
+            match kind.running_words() {
+                5 => take_words::<5>(bytes, &mut at, running, words),
+                4 => take_words::<4>(bytes, &mut at, running, words),
+                2 => take_words::<2>(bytes, &mut at, running, words),
+                _ => take_words::<0>(bytes, &mut at, running, words),
+            }
             if at > end {
                 return Ok(false);
             }

@@ -6,7 +6,9 @@
 use crate::catalog::{GraphId, NameId, StreamId};
 use crate::context::{Collective, Context, GraphNode, Range, Ranges, Task};
 
-pub const MAX_CONTEXT_WORDS: usize = 4 + Ranges::LIMIT;
+/// The first word and the longest task.
+pub(crate) const TASK_WORDS: usize = 4;
+pub const MAX_CONTEXT_WORDS: usize = TASK_WORDS + Ranges::LIMIT;
 
 const GRAPH: u16 = 1;
 const COPY: u16 = 2;
@@ -67,6 +69,21 @@ pub fn graph_position(words: &mut [u64]) -> Option<&mut u64> {
     }
 }
 
+/// The words before the ranges, padded, and the ranges.
+#[inline(always)]
+pub(crate) fn split_context(
+    words: &[u64],
+) -> ([u64; TASK_WORDS], impl Iterator<Item = Range> + Clone) {
+    let (&first, rest) = words.split_first().unwrap_or((&0, &[]));
+    let (task, ranges) = match ((first >> 16) as u16, rest) {
+        (COPY | FILL, &[a, ref ranges @ ..]) => ([first, a, 0, 0], ranges),
+        (GRAPH, &[a, b, ref ranges @ ..]) => ([first, a, b, 0], ranges),
+        (COLLECTIVE, &[a, b, c, ref ranges @ ..]) => ([first, a, b, c], ranges),
+        _ => ([first, 0, 0, 0], rest),
+    };
+    (task, ranges.iter().map(|&word| Range::from_word(word)))
+}
+
 impl Context {
     pub(crate) fn words(&self) -> Vec<u64> {
         let mut words = Vec::new();
@@ -77,35 +94,32 @@ impl Context {
         words
     }
 
-    /// `latest` are the ranges of the lane's previous work, which this mostly shares.
-    #[inline]
-    pub fn from_words(words: &[u64], latest: &mut Ranges) -> Self {
-        let Some((&first, rest)) = words.split_first() else { return Self::default() };
-        let (task, ranges) = match ((first >> 16) as u16, rest) {
-            (COPY, &[bytes, ref ranges @ ..]) => (Task::Copy { bytes }, ranges),
-            (FILL, &[bytes, ref ranges @ ..]) => (Task::Fill { bytes }, ranges),
-            (GRAPH, &[position, launch, ref ranges @ ..]) => {
+    pub fn from_words(words: &[u64]) -> Self {
+        let (task, ranges) = split_context(words);
+        Self::from_parts(task, ranges.collect())
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_parts([first, task @ ..]: [u64; TASK_WORDS], ranges: Ranges) -> Self {
+        let task = match ((first >> 16) as u16, task) {
+            (COPY, [bytes, ..]) => Task::Copy { bytes },
+            (FILL, [bytes, ..]) => Task::Fill { bytes },
+            (GRAPH, [position, launch, _]) => {
                 let graph = GraphId((launch >> 32) as u32);
-                let node = GraphNode { graph, launch: launch as u32, position: position as u32 };
-                (Task::Graph(node), ranges)
+                Task::Graph(GraphNode { graph, launch: launch as u32, position: position as u32 })
             }
-            (COLLECTIVE, &[bytes, small, communicator, ref ranges @ ..]) => {
+            (COLLECTIVE, [bytes, small, communicator]) => {
                 let (function, operations) = (small as u16, (small >> 16) as u16);
                 let rank = (small >> 32) as u32;
-                let collective = Collective { function, operations, communicator, rank, bytes };
-                (Task::Collective(collective), ranges)
+                Task::Collective(Collective { function, operations, communicator, rank, bytes })
             }
-            _ => (Task::Other, rest),
+            _ => Task::Other,
         };
-        let ranges = ranges.iter().map(|&word| Range::from_word(word));
-        if !latest.iter().copied().eq(ranges.clone()) {
-            *latest = ranges.collect();
-        }
         Self {
             function: (first as u16).checked_sub(1),
             stream: ((first >> 32) as u32).checked_sub(1).map(StreamId),
             task,
-            ranges: latest.clone(),
+            ranges,
         }
     }
 }

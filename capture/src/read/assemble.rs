@@ -1,26 +1,39 @@
 //! Turns records into events: converts their times and joins work with its completion.
 
 use super::markers::Markers;
+use super::pending::{Pending, Waiting, halves};
 use super::{Select, host_clock};
-use crate::catalog::{AgentId, Catalog, KernelId, QueueId};
+use crate::catalog::{AgentId, Catalog, QueueId};
 use crate::clock::{ClockId, Converter};
 use crate::event::*;
-use crate::record::{HAS_CALL, HAS_STACK, Head, Kind, LaneId, Status};
+use crate::record::{HAS_STACK, Head, Kind, LaneId, Status};
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
 
-enum Work {
-    Dispatch(Dispatch),
-    Barrier(Barrier),
-    Copy(MemoryCopy),
+struct Lane {
+    place: (AgentId, QueueId),
+    /// Its agent's place in `agent_clocks`, if that has samples.
+    clock: Option<usize>,
+    waiting: Waiting,
 }
 
-struct Lane {
-    agent: AgentId,
-    /// Submitted and not complete, by sequence. The entries of a batch copy share one.
-    pending: VecDeque<(u64, Work)>,
-    latest_ranges: Ranges,
+#[derive(Default)]
+struct Lanes {
+    all: Vec<Lane>,
+    places: FxHashMap<LaneId, usize>,
+    /// Records come in runs from one lane, which spares most a hash.
+    latest: Option<(LaneId, usize)>,
+}
+
+impl Lanes {
+    #[inline(always)]
+    fn find(&mut self, id: LaneId) -> Option<usize> {
+        if self.latest.is_none_or(|(latest, _)| latest != id) {
+            self.latest = Some((id, *self.places.get(&id)?));
+        }
+        self.latest.map(|(_, place)| place)
+    }
 }
 
 /// Counts events and hands on those that were asked for.
@@ -31,25 +44,23 @@ struct Outlet<F> {
 }
 
 impl<F: FnMut(Event) -> io::Result<()>> Outlet<F> {
-    #[inline]
-    fn work(&mut self, work: &mut Work, outcome: Outcome) -> io::Result<()> {
-        let (timed, wanted, event) = match work {
-            Work::Barrier(barrier) => {
-                barrier.outcome = outcome;
-                return if self.select.barriers {
-                    (self.visit)(Event::Barrier(barrier))
-                } else {
-                    Ok(())
-                };
-            }
-            Work::Dispatch(dispatch) => {
-                dispatch.outcome = outcome;
-                (&mut self.counts.kernels, self.select.kernels, Event::Dispatch(dispatch))
-            }
-            Work::Copy(copy) => {
-                copy.outcome = outcome;
-                (&mut self.counts.copies, self.select.copies, Event::Copy(copy))
-            }
+    #[inline(always)]
+    fn work(&mut self, work: &Pending, at: (AgentId, QueueId), end: Outcome) -> io::Result<()> {
+        work.with_event(
+            at,
+            end,
+            #[inline(always)]
+            |event| self.count_and_visit(event, end),
+        )
+        .unwrap_or(Ok(()))
+    }
+
+    #[inline(always)]
+    fn count_and_visit(&mut self, event: Event, outcome: Outcome) -> io::Result<()> {
+        let (timed, wanted) = match event {
+            Event::Dispatch(_) => (&mut self.counts.kernels, self.select.kernels),
+            Event::Copy(_) => (&mut self.counts.copies, self.select.copies),
+            _ => return if self.select.barriers { (self.visit)(event) } else { Ok(()) },
         };
         match outcome {
             Outcome::Timed(span) => {
@@ -65,18 +76,14 @@ impl<F: FnMut(Event) -> io::Result<()>> Outlet<F> {
 pub struct Assembler<'a, F> {
     catalog: &'a Catalog,
     host_clock: Converter,
-    agent_clocks: FxHashMap<AgentId, Converter>,
-    lanes: FxHashMap<LaneId, Lane>,
+    agent_clocks: Vec<(AgentId, Converter)>,
+    lanes: Lanes,
     /// Blocking calls that have not returned, by correlation id: head, start and words.
     entered: BTreeMap<u64, (Head, u64, Vec<u64>)>,
     markers: Markers,
     /// The records now coming were made between these times.
     pub near_ns: [u64; 2],
     outlet: Outlet<F>,
-}
-
-fn halves(word: u64) -> [u32; 2] {
-    [word as u32, (word >> 32) as u32]
 }
 
 impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
@@ -87,14 +94,14 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
         visit: F,
     ) -> Self {
         let agent_clocks = clocks.iter().filter_map(|(id, clock)| match id {
-            ClockId::Agent(agent) => Some((*agent, clock.clone())),
-            ClockId::Host => None,
+            ClockId::Agent(agent) if clock.has_samples() => Some((*agent, clock.clone())),
+            _ => None,
         });
         Self {
             catalog,
             host_clock: host_clock(clocks),
             agent_clocks: agent_clocks.collect(),
-            lanes: FxHashMap::default(),
+            lanes: Lanes::default(),
             entered: BTreeMap::new(),
             markers: Markers::default(),
             near_ns: [0; 2],
@@ -126,136 +133,74 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
         Span { start_ns, end_ns }
     }
 
+    #[cold]
+    fn add_lane(&mut self, id: LaneId) -> usize {
+        let queue = QueueId(id.0);
+        let of_queue = || self.catalog.queues.get(&queue).map(|queue| queue.agent);
+        let agent = id.copying_agent().or_else(of_queue).unwrap_or_default();
+        self.lanes.all.push(Lane {
+            place: (agent, queue),
+            clock: self.agent_clocks.binary_search_by_key(&agent, |clock| clock.0).ok(),
+            waiting: Waiting::default(),
+        });
+        *self.lanes.places.entry(id).or_insert(self.lanes.all.len() - 1)
+    }
+
+    #[inline(always)]
     fn submission(&mut self, kind: Kind, head: Head, words: &[u64]) -> io::Result<()> {
         let [at, correlation, sequence, thread_and_lane, ref rest @ ..] = *words else {
             return Ok(());
         };
-        let [thread, lane] = halves(thread_and_lane);
-        let submit_ns = self.host_span(at, 0).start_ns;
-        let origin =
-            Origin { thread, correlation, has_call: head.tag() & HAS_CALL != 0, submit_ns };
-        let (tag, queue, outcome) = (head.tag() & !HAS_CALL, QueueId(lane), Outcome::Unfinished);
-        let host_span = match (kind, rest) {
-            (Kind::Copy, &[_, _, _, taken, ..]) => self.host_span(at, taken),
-            _ => Span::default(),
-        };
-        let lane = self.lanes.entry(LaneId(lane)).or_insert_with_key(|id| {
-            let of_queue = || self.catalog.queues.get(&queue).map(|queue| queue.agent);
-            Lane {
-                agent: id.copying_agent().or_else(of_queue).unwrap_or_default(),
-                pending: VecDeque::new(),
-                latest_ranges: Ranges::default(),
-            }
-        });
-        let agent = lane.agent;
-        let known_outcome = match (kind, rest) {
-            (Kind::Dispatch, &[id, grid_xy, grid_z_and_workgroup, segments, ref context @ ..]) => {
-                let ([x, y], [z, workgroup], [lds_bytes, scratch_bytes]) =
-                    (halves(grid_xy), halves(grid_z_and_workgroup), halves(segments));
-                let dispatch = Dispatch {
-                    id,
-                    kernel: KernelId(head.id()),
-                    agent,
-                    queue,
-                    packet: sequence,
-                    grid: [x, y, z],
-                    workgroup: [workgroup as u16, (workgroup >> 16) as u16, tag],
-                    lds_bytes,
-                    scratch_bytes,
-                    origin,
-                    context: Context::from_words(context, &mut lane.latest_ranges),
-                    outcome,
-                };
-                lane.pending.push_back((sequence, Work::Dispatch(dispatch)));
-                None
-            }
-            (Kind::Barrier, &[completion_signal, a, b, c, d, e, ..]) => {
-                let Some(kind) = BarrierKind::from_code(tag) else { return Ok(()) };
-                let waits_on = [a, b, c, d, e];
-                let barrier = Barrier {
-                    kind,
-                    agent,
-                    queue,
-                    packet: sequence,
-                    waits_on,
-                    completion_signal,
-                    origin,
-                    outcome,
-                };
-                lane.pending.push_back((sequence, Work::Barrier(barrier)));
-                (completion_signal == 0).then_some(Outcome::Untimed)
-            }
-            (Kind::Copy, &[bytes, source, destination, _, ref context @ ..]) => {
-                let (Some(kind), Some(direction)) =
-                    (CopyKind::from_code(tag & 15), Direction::from_code(tag >> 4))
-                else {
-                    return Ok(());
-                };
-                let copy = MemoryCopy {
-                    kind,
-                    direction,
-                    agent,
-                    source_agent: AgentId(head.id() as u16),
-                    destination_agent: AgentId((head.id() >> 16) as u16),
-                    source,
-                    destination,
-                    bytes,
-                    origin,
-                    context: Context::from_words(context, &mut lane.latest_ranges),
-                    outcome,
-                };
-                // Nothing completes those timed on the host, so their sequence holds the call's status.
-                let on_host = if sequence == 0 {
-                    Outcome::Timed(host_span)
-                } else {
-                    Outcome::Failed(sequence as i64)
-                };
-                lane.pending.push_back((sequence, Work::Copy(copy)));
-                matches!(kind, CopyKind::Sync | CopyKind::Fill).then_some(on_host)
-            }
-            _ => return Ok(()),
-        };
-        // Work is large, so it is built in its place, and taken out again in these rare cases.
-        match known_outcome.and_then(|outcome| Some((lane.pending.pop_back()?, outcome))) {
-            Some(((_, mut work), outcome)) => self.outlet.work(&mut work, outcome),
-            None => Ok(()),
-        }
+        let [thread, id] = halves(thread_and_lane);
+        let [submit_ns] = self.host_clock.convert([at], self.near_ns);
+        let place = self.lanes.find(LaneId(id)).unwrap_or_else(|| self.add_lane(LaneId(id)));
+        let numbers = [submit_ns, correlation, sequence];
+        let is_added = self.lanes.all[place].waiting.add((kind, head), numbers, thread, rest);
+        if is_added && kind != Kind::Dispatch { self.end_if_known(place, at) } else { Ok(()) }
     }
 
+    /// For the work that has just joined a lane, `at` that time.
+    #[inline(never)]
+    fn end_if_known(&mut self, place: usize, at: u64) -> io::Result<()> {
+        let lane = &mut self.lanes.all[place];
+        let is_known = |work: &Pending| work.lacks_signal() || work.ticks_on_host().is_some();
+        let Some(work) = lane.waiting.take_back_if(is_known) else { return Ok(()) };
+        let place = lane.place;
+        // A copy that is timed on the host has its call's status in place of a sequence.
+        let outcome = match (work.ticks_on_host(), work.sequence) {
+            (None, _) => Outcome::Untimed,
+            (Some(taken), 0) => Outcome::Timed(self.host_span(at, taken)),
+            (Some(_), status) => Outcome::Failed(status as i64),
+        };
+        self.outlet.work(&work, place, outcome)
+    }
+
+    #[inline(always)]
     fn completion(&mut self, head: Head, words: &[u64]) -> io::Result<()> {
         let (&[start, sequence, taken, ..], Some(lane)) =
-            (words, self.lanes.get_mut(&LaneId(head.id())))
+            (words, self.lanes.find(LaneId(head.id())))
         else {
             return Ok(());
         };
-        let place = match lane.pending.front() {
-            Some(first) if first.0 == sequence => 0,
-            _ => lane.pending.partition_point(|pending| pending.0 < sequence),
-        };
-        // There is none if its submission was lost or fell out of the window.
-        while let Some((_, work)) =
-            lane.pending.get_mut(place).filter(|pending| pending.0 == sequence)
-        {
-            let ends = [start, start.wrapping_add(taken)];
-            let timed = |[start_ns, end_ns]: [u64; 2]| Outcome::Timed(Span { start_ns, end_ns });
-            let outcome = match Status::from_code(head.tag()) {
-                Some(Status::DeviceTicks) => match self.agent_clocks.get_mut(&lane.agent) {
-                    Some(clock) if clock.has_samples() => {
-                        timed(clock.convert(ends, [work.origin().submit_ns; 2]))
+        let lane = &mut self.lanes.all[lane];
+        lane.waiting.end(
+            sequence,
+            #[inline(always)]
+            |work| {
+                let ends = [start, start.wrapping_add(taken)];
+                let timed =
+                    |[start_ns, end_ns]: [u64; 2]| Outcome::Timed(Span { start_ns, end_ns });
+                let outcome = match (Status::from_code(head.tag()), lane.clock) {
+                    (Some(Status::DeviceTicks), Some(clock)) => {
+                        timed(self.agent_clocks[clock].1.convert(ends, [work.submit_ns; 2]))
                     }
+                    (Some(Status::BootNanos), _) => timed(ends),
+                    (Some(Status::Failed), _) => Outcome::Failed(taken as i64),
                     _ => Outcome::Untimed,
-                },
-                Some(Status::BootNanos) => timed(ends),
-                Some(Status::Failed) => Outcome::Failed(taken as i64),
-                Some(Status::Untimed) | None => Outcome::Untimed,
-            };
-            self.outlet.work(work, outcome)?;
-            match place {
-                0 => drop(lane.pending.pop_front()),
-                _ => drop(lane.pending.remove(place)),
-            }
-        }
-        Ok(())
+                };
+                self.outlet.work(work, lane.place, outcome)
+            },
+        )
     }
 
     fn call(&mut self, kind: Kind, head: Head, words: &[u64]) -> io::Result<()> {
@@ -308,9 +253,10 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
 
     /// Yields what never finished.
     pub fn finish(mut self) -> io::Result<Counts> {
-        for lane in self.lanes.into_iter().collect::<BTreeMap<_, _>>().into_values() {
-            for (_, mut work) in lane.pending {
-                self.outlet.work(&mut work, Outcome::Unfinished)?;
+        self.lanes.all.sort_unstable_by_key(|lane| lane.place.1);
+        for lane in &self.lanes.all {
+            for work in lane.waiting.unfinished() {
+                self.outlet.work(work, lane.place, Outcome::Unfinished)?;
             }
         }
         for (head, start_ns, words) in self.entered.values() {
@@ -318,16 +264,6 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
         }
         self.markers.finish(self.catalog, &mut self.outlet.visit)?;
         Ok(self.outlet.counts)
-    }
-}
-
-impl Work {
-    fn origin(&self) -> &Origin {
-        match self {
-            Work::Dispatch(Dispatch { origin, .. })
-            | Work::Barrier(Barrier { origin, .. })
-            | Work::Copy(MemoryCopy { origin, .. }) => origin,
-        }
     }
 }
 

@@ -4,6 +4,7 @@ mod assemble;
 pub(crate) mod index;
 mod markers;
 mod narrow;
+mod pending;
 mod recover;
 mod seal;
 

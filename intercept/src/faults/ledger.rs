@@ -4,7 +4,7 @@
 use crate::thread;
 use hsatrace_capture::catalog::AgentId;
 use hsatrace_capture::clock::boot_ns;
-use hsatrace_capture::event::{Context, Ranges};
+use hsatrace_capture::event::Context;
 use hsatrace_incident::evidence::{Allocation, Deed};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -23,7 +23,7 @@ struct Entries {
 
 fn deed() -> Option<Deed> {
     let thread = thread::current()?;
-    let context = Context::from_words(thread.context().words(), &mut Ranges::default());
+    let context = Context::from_words(thread.context().words());
     Some(Deed { thread: thread.id, at_ns: boot_ns(), context })
 }
 
