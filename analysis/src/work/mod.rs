@@ -1,6 +1,7 @@
 //! The reading of a capture's kernels, copies and barriers.
 
 mod barriers;
+mod conveyor;
 mod kernels;
 mod order;
 mod ranges;
@@ -17,22 +18,19 @@ use crate::scope::{Scope, side_by_side};
 use crate::steps::StepWork;
 use crate::totals::Table;
 use barriers::Barriers;
+use conveyor::Loader;
+use hsatrace_capture::Select;
 use hsatrace_capture::catalog::{AgentId, AgentKind, NameId, QueueId};
 use hsatrace_capture::event::*;
-use hsatrace_capture::{Select, prepare_to_write};
 use kernels::Kernels;
 use ranges::Credits;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use std::sync::mpsc::{self, SyncSender};
-use std::{io, mem};
-use tally::{AHEAD, Entry, Tally};
+use std::io;
+use tally::{Entry, Tally};
 
 /// Where the classes of the copy table begin.
 pub const SIZE_CLASSES: [u64; 5] = [0, 4 << 10, 64 << 10, 1 << 20, 16 << 20];
-/// What goes from one thread to the other at a time, and how many of those may wait.
-const BATCH: usize = 4096;
-const BATCHES: usize = 8;
 
 /// A kernel or copy with times.
 #[derive(Clone, Copy)]
@@ -92,7 +90,7 @@ fn read_with(scope: &Scope, foreseen: Vec<Work>) -> io::Result<(Devices, Vec<Wor
     let agents = catalog.agents.values().filter(|agent| agent.kind == AgentKind::Gpu);
     let gpus = &Vec::from_iter(agents.map(|agent| agent.id));
     let mut kernels = Kernels::new(catalog, &scope.settings, scope.options);
-    let (sender, batches) = mpsc::sync_channel(BATCHES);
+    let (loader, entries) = conveyor::new();
     let mut reading = Reading {
         from_ns: scope.from_ns,
         gpus,
@@ -103,10 +101,9 @@ fn read_with(scope: &Scope, foreseen: Vec<Work>) -> io::Result<(Devices, Vec<Wor
         credits: Credits::new(StepWork::new(catalog, scope.options)),
         barriers: Barriers::default(),
         untimed: Untimed::default(),
-        batch: Vec::new(),
     };
-    let tally = || Tally::of(batches, scope, gpus, foreseen);
-    let ((tally, stragglers), counts) = side_by_side(tally, || reading.read(scope, sender))?;
+    let tally = || Tally::of(entries, scope, gpus, foreseen);
+    let ((tally, stragglers), counts) = side_by_side(tally, || reading.read(scope, loader))?;
 
     let (kernels, names) = reading.kernels.finish(tally.kernel_times);
     let (ranges, steps) = reading.credits.finish();
@@ -137,33 +134,30 @@ struct Reading<'a> {
     credits: Credits,
     barriers: Barriers,
     untimed: Untimed,
-    batch: Vec<Entry>,
 }
 
 impl Reading<'_> {
-    fn read(&mut self, scope: &Scope, tally: SyncSender<Vec<Entry>>) -> io::Result<Counts> {
-        let send = |batch: &mut Vec<Entry>| {
-            let full = mem::replace(batch, Vec::with_capacity(BATCH));
-            tally.send(full).map_err(|_| io::Error::other("the analysis has stopped"))
-        };
+    fn read(&mut self, scope: &Scope, mut tally: Loader<Entry>) -> io::Result<Counts> {
         let select = Select { kernels: true, barriers: true, copies: true, ..Select::default() };
-        let counts = scope.capture.read(select, |event| {
-            match event {
-                Event::Dispatch(dispatch) => self.dispatch(dispatch),
-                Event::Copy(copy) => self.copy(copy),
-                Event::Barrier(barrier) => self.barriers.add(barrier),
-                _ => {}
-            }
-            // The tally's core had these lines last, and each store would wait for its own.
-            prepare_to_write(self.batch.as_ptr().wrapping_add(self.batch.len() + AHEAD));
-            if self.batch.len() == BATCH { send(&mut self.batch) } else { Ok(()) }
-        })?;
-        send(&mut self.batch)?;
+        let counts = scope.capture.read(
+            select,
+            #[inline(always)]
+            |event| {
+                match event {
+                    Event::Dispatch(dispatch) => self.dispatch(dispatch, &mut tally),
+                    Event::Copy(copy) => self.copy(copy, &mut tally),
+                    Event::Barrier(barrier) => self.barriers.add(barrier),
+                    _ => {}
+                }
+                Ok(())
+            },
+        )?;
+        tally.send();
         Ok(counts)
     }
 
-    #[inline]
-    fn dispatch(&mut self, dispatch: &Dispatch) {
+    #[inline(always)]
+    fn dispatch(&mut self, dispatch: &Dispatch, tally: &mut Loader<Entry>) {
         let Dispatch { origin, context, outcome, agent, .. } = dispatch;
         let waits_on = self.barriers.before(dispatch);
         if *outcome == Outcome::Unfinished {
@@ -182,10 +176,10 @@ impl Reading<'_> {
             row.1 = row.1.saturating_add(if is_first { bytes } else { 0 });
         }
         let work = Work { waits_on, class, ..self.credit(span, origin, context, *agent, name) };
-        self.batch.push(Entry { work, queue: dispatch.queue, row: Some(row) });
+        tally.put(Entry { work, queue: dispatch.queue, row: Some(row) });
     }
 
-    fn copy(&mut self, copy: &MemoryCopy) {
+    fn copy(&mut self, copy: &MemoryCopy, tally: &mut Loader<Entry>) {
         let Some(span) = self.span_of(copy.outcome, &copy.origin) else { return };
         let route = match copy.direction {
             _ if copy.kind == CopyKind::Fill => Route::Fill,
@@ -206,7 +200,7 @@ impl Reading<'_> {
             gpu.unwrap_or(copy.agent),
             self.copy_name,
         );
-        self.batch.push(Entry { work, queue: QueueId(0), row: None });
+        tally.put(Entry { work, queue: QueueId(0), row: None });
     }
 
     fn copy_row(&mut self, direction: Route, bytes: u64) -> &mut (Distribution, u64) {

@@ -67,7 +67,8 @@ impl Order {
         let mut heads =
             BinaryHeap::from_iter(queues.iter().enumerate().filter_map(|(at, it)| head(at, it)));
         let mut left = count;
-        while let Some(Reverse((_, at))) = heads.pop() {
+        let mut next = heads.pop();
+        while let Some(Reverse((_, at))) = next.filter(|_| left > 0) {
             // A queue's turn lasts until another has earlier work.
             let until_ns = heads.peek().map_or(u64::MAX, |&Reverse((start_ns, _))| start_ns);
             let queue = &mut *queues[at];
@@ -84,7 +85,12 @@ impl Order {
                 queue.pop_front();
                 left -= 1;
             }
-            heads.extend(head(at, queue).filter(|_| left > 0));
+            next = match head(at, queue) {
+                Some(later) => {
+                    heads.peek_mut().map(|mut first| std::mem::replace(&mut *first, later))
+                }
+                None => heads.pop(),
+            };
         }
         self.held -= count;
         self.queues.retain(|_, queue| !queue.is_empty());

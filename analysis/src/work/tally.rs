@@ -1,6 +1,7 @@
 //! The half of the analysis of work that needs only its times. It runs beside the reading.
 
 use super::Work;
+use super::conveyor::Unloader;
 use super::order::{Order, Stragglers};
 use super::sweep::Sweep;
 use crate::distribution::Distribution;
@@ -10,10 +11,6 @@ use crate::sampler::Sampler;
 use crate::scope::Scope;
 use hsatrace_capture::catalog::{AgentId, QueueId};
 use hsatrace_capture::event::Span;
-use hsatrace_capture::prepare_to_write;
-
-/// How many entries early a thread asks for their cache lines, which the other thread has.
-pub const AHEAD: usize = 24;
 
 const SAMPLED_GAPS: usize = 1 << 17;
 /// Enough to tell which rank is late. Later ones are not compared.
@@ -47,7 +44,7 @@ pub struct Tally {
 
 impl Tally {
     pub fn of(
-        batches: impl IntoIterator<Item = Vec<Entry>>,
+        entries: Unloader<Entry>,
         scope: &Scope,
         gpus: &[AgentId],
         foreseen: Vec<Work>,
@@ -59,26 +56,23 @@ impl Tally {
         let (gpus, slices) = (gpus.iter().map(new_gpu).collect(), Sampler::new(scope.slices));
         let (mut tally, mut order) =
             (Self { kernel_times: Vec::new(), gpus, slices }, Order::new(foreseen));
-        for batch in batches {
-            for entry @ Entry { work, queue, row } in &batch {
-                prepare_to_write(std::ptr::from_ref(entry).wrapping_add(AHEAD));
-                if let &Some(row) = row {
-                    slot(&mut tally.kernel_times, row as usize).add_span(work.span);
-                }
-                if work.span.is_inverted() {
-                    continue;
-                }
-                // Work is not changed in place, since copying it just after that stalls the CPU.
-                let clipped;
-                let work = if work.span.start_ns >= scope.from_ns {
-                    work
-                } else {
-                    clipped = Work { span: Span { start_ns: scope.from_ns, ..work.span }, ..*work };
-                    &clipped
-                };
-                order.add(*queue, work, |work| tally.add_in_order(work));
+        entries.for_each(|Entry { work, queue, row }| {
+            if let &Some(row) = row {
+                slot(&mut tally.kernel_times, row as usize).add_span(work.span);
             }
-        }
+            if work.span.is_inverted() {
+                return;
+            }
+            // Work is not changed in place, since copying it just after that stalls the CPU.
+            let clipped;
+            let work = if work.span.start_ns >= scope.from_ns {
+                work
+            } else {
+                clipped = Work { span: Span { start_ns: scope.from_ns, ..work.span }, ..*work };
+                &clipped
+            };
+            order.add(*queue, work, |work| tally.add_in_order(work));
+        });
         let stragglers = order.finish(|work| tally.add_in_order(work));
         tally.gpus.retain(|(_, gpu)| gpu.sweep.start_ns != u64::MAX);
         tally.gpus.iter_mut().for_each(|(_, gpu)| gpu.sweep.end_burst());

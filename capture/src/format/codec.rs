@@ -16,6 +16,9 @@ use rustc_hash::FxHashMap;
 
 /// Varints are written and read eight bytes at a time, so buffers end with this much slack.
 const SLACK: usize = 9;
+/// The bits of a varint's value, by the number of its bytes after the first.
+const VARINT_MASKS: [u64; 8] =
+    [!0 >> 57, !0 >> 50, !0 >> 43, !0 >> 36, !0 >> 29, !0 >> 22, !0 >> 15, !0 >> 8];
 const RECENT_HEADS: usize = 32;
 const WINDOW_BYTES: usize = 256 + SLACK;
 
@@ -109,66 +112,82 @@ impl Window<'_> {
     }
 }
 
-/// Past the end of `bytes` it reads zeros, and the caller notices by `at`.
-#[inline(always)]
-fn take_varint(bytes: &[u8], at: &mut usize) -> u64 {
-    let word =
-        |at: usize| bytes.get(at..at + 8).map_or(0, |b| u64::from_le_bytes(b.try_into().unwrap()));
-    let first = word(*at);
-    if first as u8 == 0 {
-        *at += 9;
-        return word(*at - 8);
+/// What a [`Window`] is for writing.
+struct Cursor<'a> {
+    bytes: &'a [u8; WINDOW_BYTES],
+    at: u8,
+}
+
+impl<'a> Cursor<'a> {
+    /// `padded` ends with a window of zeros, which is what a cursor past its payload reads.
+    #[inline(always)]
+    fn new(padded: &'a [u8], start: usize) -> Self {
+        let window = &padded[start.min(padded.len() - WINDOW_BYTES)..];
+        Self { bytes: window.first_chunk().expect("it is padded"), at: 0 }
     }
-    let length = first.trailing_zeros() + 1;
-    *at += length as usize;
-    (first << (64 - 8 * length)) >> (64 - 7 * length)
-}
 
-#[inline(always)]
-fn take_difference(bytes: &[u8], at: &mut usize) -> u64 {
-    let zigzag = take_varint(bytes, at);
-    zigzag >> 1 ^ (zigzag & 1).wrapping_neg()
-}
+    #[inline(always)]
+    fn peek_word(&self) -> u64 {
+        u64::from_le_bytes(*self.bytes[self.at.into()..].first_chunk().expect("there is slack"))
+    }
 
-#[inline(always)]
-fn take_mask(bytes: &[u8], at: &mut usize) -> u8 {
-    *at += 1;
-    bytes.get(*at - 1).copied().unwrap_or(0)
-}
+    #[inline(always)]
+    fn take_word(&mut self) -> u64 {
+        let word = self.peek_word();
+        self.at += 8;
+        word
+    }
 
-/// Changes the words that have a bit in `mask`.
-#[inline(always)]
-fn take_changes(bytes: &[u8], at: &mut usize, mut mask: u8, words: &mut [u64]) {
-    while mask != 0 {
-        let difference = take_difference(bytes, at);
-        if let Some(word) = words.get_mut(mask.trailing_zeros() as usize) {
-            *word = word.wrapping_add(difference);
+    #[inline(always)]
+    fn take_byte(&mut self) -> u8 {
+        let byte = self.bytes[usize::from(self.at)];
+        self.at += 1;
+        byte
+    }
+
+    #[inline(always)]
+    fn take_varint(&mut self) -> u64 {
+        let first = self.peek_word();
+        self.at += 1;
+        if first as u8 == 0 {
+            return self.take_word();
         }
-        mask &= mask - 1;
+        let extra = first.trailing_zeros() % 8;
+        self.at += extra as u8;
+        first >> 1 >> extra & VARINT_MASKS[extra as usize]
     }
-}
 
-/// Turns the latest `words` of a head, of which `N` are running, into those of its next record.
-#[inline(always)]
-fn take_words<const N: usize>(
-    bytes: &[u8],
-    at: &mut usize,
-    running: &mut Running,
-    words: &mut [u64],
-) {
-    let mask = take_mask(bytes, at);
-    // In registers, since a wide load of words that were just stored singly would stall.
-    let mut settled = [0; N];
-    for (bit, word) in settled.iter_mut().enumerate() {
-        let difference = if mask >> bit & 1 == 0 { 0 } else { take_difference(bytes, at) };
-        *word = running.predicted[bit].wrapping_add(difference);
+    #[inline(always)]
+    fn take_difference(&mut self) -> u64 {
+        let zigzag = self.take_varint();
+        zigzag >> 1 ^ (zigzag & 1).wrapping_neg()
     }
-    running.learn::<N>(&settled);
-    words[..N].copy_from_slice(&settled);
-    take_changes(bytes, at, mask >> N, &mut words[N..]);
-    for group in words.get_mut(8..).unwrap_or_default().chunks_mut(8) {
-        let mask = take_mask(bytes, at);
-        take_changes(bytes, at, mask, group);
+
+    /// Changes the words that have a bit in `mask`.
+    #[inline(always)]
+    fn take_changes(&mut self, mut mask: u8, words: &mut [u64]) {
+        while mask != 0 {
+            let difference = self.take_difference();
+            if let Some(word) = words.get_mut(mask.trailing_zeros() as usize) {
+                *word = word.wrapping_add(difference);
+            }
+            mask &= mask - 1;
+        }
+    }
+
+    /// Turns a head's latest `words`, of which `N` are running, into its next, as far as one group goes.
+    #[inline(always)]
+    fn take_first_group<const N: usize>(&mut self, running: &mut Running, words: &mut [u64]) {
+        let mask = self.take_byte();
+        // In registers, since a wide load of words that were just stored singly would stall.
+        let mut settled = [0; N];
+        for (bit, word) in settled.iter_mut().enumerate() {
+            let difference = if mask >> bit & 1 == 0 { 0 } else { self.take_difference() };
+            *word = running.predicted[bit].wrapping_add(difference);
+        }
+        running.learn::<N>(&settled);
+        words[..N].copy_from_slice(&settled);
+        self.take_changes(mask >> N, &mut words[N..]);
     }
 }
 
@@ -288,28 +307,21 @@ impl Decoder {
         mut visit: impl FnMut(Kind, Head, &[u64]) -> Result<(), E>,
     ) -> Result<bool, E> {
         let end = payload.len();
-        payload.resize(end + SLACK, 0);
-        let bytes = &payload[..];
+        payload.resize(end + WINDOW_BYTES, 0);
+        let padded = &payload[..];
         self.model.clear();
         let mut at = 0;
         while at < end {
+            let mut cursor = Cursor::new(padded, at);
             // Most take one byte, and then the next read need not wait for this one.
-            let number = match bytes[at] {
-                byte if byte & 1 == 1 => {
-                    at += 1;
-                    usize::from(byte >> 1)
-                }
-                _ => take_varint(bytes, &mut at) as usize,
+            let number = match cursor.bytes[0] & 1 {
+                1 => usize::from(cursor.take_byte() >> 1),
+                _ => cursor.take_varint() as usize,
             };
             let entry = match number {
                 0 => {
-                    let head = bytes
-                        .get(at..at + 8)
-                        .map(|b| Head(u64::from_le_bytes(b.try_into().unwrap())));
-                    let Some((head, Some(kind))) = head.map(|head| (head, head.kind())) else {
-                        return Ok(false);
-                    };
-                    at += 8;
+                    let head = Head(cursor.take_word());
+                    let Some(kind) = head.kind() else { return Ok(false) };
                     self.model.add(head, kind)
                 }
                 number => number - 1,
@@ -320,10 +332,17 @@ impl Decoder {
             let words = &mut self.model.words[place..][..head.words() - 1];
             let running = &mut self.model.running[kind.code() as usize];
             match kind.running_words() {
-                5 => take_words::<5>(bytes, &mut at, running, words),
-                4 => take_words::<4>(bytes, &mut at, running, words),
-                2 => take_words::<2>(bytes, &mut at, running, words),
-                _ => take_words::<0>(bytes, &mut at, running, words),
+                5 => cursor.take_first_group::<5>(running, words),
+                4 => cursor.take_first_group::<4>(running, words),
+                2 => cursor.take_first_group::<2>(running, words),
+                _ => cursor.take_first_group::<0>(running, words),
+            }
+            at += usize::from(cursor.at);
+            for group in words.get_mut(8..).unwrap_or_default().chunks_mut(8) {
+                let mut cursor = Cursor::new(padded, at);
+                let mask = cursor.take_byte();
+                cursor.take_changes(mask, group);
+                at += usize::from(cursor.at);
             }
             if at > end {
                 return Ok(false);

@@ -203,6 +203,7 @@ impl<'a, F: FnMut(Event) -> io::Result<()>> Assembler<'a, F> {
         )
     }
 
+    #[inline(always)]
     fn call(&mut self, kind: Kind, head: Head, words: &[u64]) -> io::Result<()> {
         self.outlet.counts.calls += u64::from(kind == Kind::Call);
         let (&[start, correlation, taken, _, ..], true) = (words, self.outlet.select.calls) else {
