@@ -7,19 +7,6 @@ use crate::work::Devices;
 use hsatrace_capture::catalog::Ending;
 use hsatrace_hsa::api::{FUNCTIONS, Function, Library, hip};
 
-/// A phrase from each of the tracer's notes that leave the HSA calls whole. Any other note is taken
-/// to be a pause or a limit.
-const HARMLESS_NOTES: [&str; 8] = [
-    "the runtime refused",
-    "the ranges are unbalanced",
-    "the ranges have over",
-    "the markers",
-    "are not traced: ",
-    "were plain memory",
-    "passed on without one",
-    "makes no progress",
-];
-
 pub struct Coverage {
     /// If not, a GPU that seems idle may not be.
     pub has_all_work: bool,
@@ -37,8 +24,7 @@ impl Coverage {
         let (catalog, counts, recorded) =
             (scope.capture.catalog(), &devices.counts, &scope.recorded);
         let is_sound = counts.lost + counts.damaged_blocks == 0 && catalog.ending != Ending::Cut;
-        let is_harmless = |note: &String| HARMLESS_NOTES.iter().any(|it| note.contains(it));
-        let has_all_calls = is_sound && catalog.notes.iter().all(is_harmless);
+        let has_all_calls = is_sound && catalog.notes.iter().all(|it| catalog.remarks.contains(it));
         let records = |function: &Function, is_needed: fn(Role) -> bool| {
             !is_needed(role(function)) || recorded.records_function(function)
         };

@@ -2,7 +2,7 @@
 
 use crate::standstill::Standstill;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Position among the runtime's agents, CPUs included: rocprofv3's "Agent N".
 #[derive(
@@ -199,6 +199,8 @@ pub struct Catalog {
     pub modules: Vec<Module>,
     /// Sentences that belong in every summary, such as a limit that was reached.
     pub notes: Vec<String>,
+    /// Those of the notes that leave the HSA calls whole.
+    pub remarks: BTreeSet<String>,
     /// The latest.
     pub standstill: Option<Standstill>,
     pub ending: Ending,

@@ -141,12 +141,21 @@ impl Tracer {
         libraries::look_around(self);
     }
 
-    /// Adds a sentence to every summary, once.
+    /// Adds a sentence to every summary, once. Reports then take it that calls may be missing.
     #[cold]
     pub fn note(&self, note: impl Into<String>) {
-        let note = note.into();
+        self.define_once(note.into(), Definition::Note);
+    }
+
+    /// A note that leaves the HSA calls whole.
+    #[cold]
+    pub fn remark(&self, note: impl Into<String>) {
+        self.define_once(note.into(), Definition::Remark);
+    }
+
+    fn define_once(&self, note: String, kind: fn(String) -> Definition) {
         if self.notes.lock().insert(note.clone()) {
-            self.buffers.define(&Definition::Note(note));
+            self.buffers.define(&kind(note));
         }
     }
 

@@ -58,43 +58,49 @@ fn timeline(file: &Path) -> Vec<Value> {
 }
 
 /// `UPDATE_SNAPSHOTS=1` rewrites them.
+fn beside_tests(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path)
+}
+
+fn snapshot_of(file: &Path) -> PathBuf {
+    beside_tests("snapshots").join(file.file_name().unwrap())
+}
+
+#[track_caller]
+fn assert_equal_snapshots(files: Vec<PathBuf>) {
+    for file in &files {
+        assert_eq!(
+            fs::read_to_string(file).unwrap(),
+            fs::read_to_string(snapshot_of(file)).unwrap()
+        );
+    }
+    assert_eq!(names(files), listing(&beside_tests("snapshots")));
+}
+
 #[test]
 fn every_file_matches_its_snapshot() {
     let folder = tempfile::tempdir().unwrap();
     let capture = folder.path().join("app_capture.htr");
     one_of_everything(&capture);
-    let snapshots = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/snapshots");
 
     let files = export(&capture, &[Csv, Chrome], None);
 
-    for file in &files {
-        let snapshot = snapshots.join(file.file_name().unwrap());
-        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
-            fs::copy(file, &snapshot).unwrap();
-        }
-        assert_eq!(fs::read_to_string(file).unwrap(), fs::read_to_string(snapshot).unwrap());
+    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+        files.iter().for_each(|file| _ = fs::copy(file, snapshot_of(file)).unwrap());
     }
     assert_eq!(listing(folder.path()).len(), files.len() + 1, "a temporary file is left");
     for name in names(files.clone()) {
         assert!(EXPORT_SUFFIXES.contains(&&name[3..]), "another run could overwrite {name}");
     }
-    assert_eq!(names(files), listing(&snapshots));
+    assert_equal_snapshots(files);
 }
 
 /// The stored file is `one_of_everything` as that version wrote it. It is never made anew.
 #[test]
 fn a_capture_of_format_version_1_opens_whole() {
-    let (tests, folder) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests"), tempfile::tempdir());
-    let stored = tests.join("stored/version_1/app_capture.htr");
-
-    let files = export(&stored, &[Csv, Chrome], Some(folder.as_ref().unwrap().path()));
-
-    for file in &files {
-        let snapshot = tests.join("snapshots").join(file.file_name().unwrap());
-        assert_eq!(fs::read_to_string(file).unwrap(), fs::read_to_string(snapshot).unwrap());
-    }
-    assert_eq!(names(files), listing(&tests.join("snapshots")));
+    let stored = beside_tests("stored/version_1/app_capture.htr");
+    let folder = tempfile::tempdir().unwrap();
+    assert_equal_snapshots(export(&stored, &[Csv, Chrome], Some(folder.path())));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Each finding, from a workload that plants its problem and a twin that does not.
 
 use crate::reports::report;
-use hsatrace_tests::{Workload, newest_runtime, on_every_runtime};
+use hsatrace_tests::{Runtime, Workload, newest_runtime, on_every_runtime};
 use serde_json::Value;
 
 fn workload(scenario: &str, is_planted: bool) -> Workload {
@@ -109,6 +109,15 @@ on_every_runtime! {
         assert_eq!(kinds("launch_bound", "*=1us"), ["launch_bound"]);
         assert!(!kinds("reads_each_result", "*step*=1ms").contains(&"needless_sync".into()));
     }
+}
+
+#[test]
+fn a_note_that_leaves_the_calls_whole_hides_no_finding() {
+    let workload = Workload::new(Runtime::ALL[0], "findings.hip launch_bound");
+    let run = workload.kernel_time("*=1us").launched(&["-f", "none"]).run();
+    let report = report(&run.output(), &[]);
+    assert!(report["notes"].to_string().contains("HIP calls and streams are not traced"));
+    assert_eq!(report["findings"][0]["kind"], "launch_bound");
 }
 
 #[test]

@@ -43,7 +43,10 @@ pub enum Definition {
     },
     Module(Module),
     Name(NameId, String),
+    /// It may mean that calls are missing, as after a pause or at a limit.
     Note(String),
+    /// A note that leaves the HSA calls whole.
+    Remark(String),
     Standstill(Standstill),
     Clock(ClockId, Sample),
     Omitted(Omitted),
@@ -121,6 +124,10 @@ impl Definitions {
             Definition::Name(id, text) => _ = catalog.names.insert(id, text),
             Definition::Note(note) if catalog.notes.contains(&note) => {}
             Definition::Note(note) => catalog.notes.push(note),
+            Definition::Remark(note) => {
+                catalog.remarks.insert(note.clone());
+                self.add(Definition::Note(note));
+            }
             Definition::Clock(clock, sample) => {
                 _ = self.samples.entry(clock).or_default().insert(sample)
             }
@@ -161,6 +168,7 @@ impl Definitions {
             names,
             modules,
             notes,
+            remarks,
             standstill,
             ..
         } = self.catalog;
@@ -168,7 +176,10 @@ impl Definitions {
         let mut lasting = vec![Definition::Process(process)];
         lasting.extend(agents.into_values().map(Definition::Agent));
         lasting.extend(names.into_iter().map(|(id, text)| Definition::Name(id, text)));
-        lasting.extend(notes.into_iter().map(Definition::Note));
+        lasting.extend(notes.into_iter().map(|note| match remarks.contains(&note) {
+            true => Definition::Remark(note),
+            false => Definition::Note(note),
+        }));
         lasting.extend(standstill.map(Definition::Standstill));
         // Their rest is still in the buffers. These are short enough not to be split again.
         for (&checksum, line) in &self.parts {

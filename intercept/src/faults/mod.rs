@@ -131,7 +131,12 @@ fn report(tracer: &'static Tracer, incident: Incident, target: Option<Target>) {
     let mut report = explain(&incident, None, live.as_deref(), settings);
     let headline = report.headline();
     let wants_window = tracer.settings.keep_last.is_some() && incident != Incident::Snapshot;
-    within(SHORT_STEP, move || mark(tracer, incident != Incident::Snapshot, &headline));
+    let note = match incident {
+        Incident::Snapshot => None,
+        Incident::Hang { .. } => Some(Definition::Remark(headline.clone())),
+        _ => Some(Definition::Note(headline.clone())),
+    };
+    within(SHORT_STEP, move || mark(tracer, note, &headline));
     let window = has_disk.then(|| tracer.writer.save(tracer, wants_window, LONG_STEP)).flatten();
     let capture = tracer.writer.capture().filter(|_| has_disk);
     let read = move || capture.map(|_| explain(&incident, capture, live.as_deref(), settings));
@@ -174,11 +179,9 @@ fn waves_of(tracer: &'static Tracer, incident: Incident, stem: Option<PathBuf>) 
     }
 }
 
-/// For the timeline, and if it is noted, for every summary of the run.
-fn mark(tracer: &Tracer, is_noted: bool, headline: &str) {
-    if is_noted {
-        tracer.buffers.define(&Definition::Note(headline.into()));
-    }
+/// The headline is for the timeline, and the note for every summary of the run.
+fn mark(tracer: &Tracer, note: Option<Definition>, headline: &str) {
+    note.inspect(|note| tracer.buffers.define(note));
     let Some(thread) = thread::current() else { return };
     let (text, now) = (format!("hsatrace: {headline}"), host_clock::now());
     let mark = MarkerRecord {

@@ -7,6 +7,7 @@ use crate::beside::create_beside;
 use crate::failure::guard;
 use crate::tracer::Tracer;
 use crossbeam_channel::{RecvTimeoutError, Sender};
+use hsatrace_capture::Definition;
 use hsatrace_waves::Snapshot;
 use hsatrace_waves::step::{self, Ending, Event, Message, Observer, Plan, Transcript};
 use parking_lot::Mutex;
@@ -140,7 +141,8 @@ impl Observer for Reporter {
 
     fn event(&mut self, event: Event) {
         if let Event::Changed(change) = &event {
-            mark(self.tracer, true, &format!("`hsatrace step` {change}"));
+            let headline = format!("`hsatrace step` {change}");
+            mark(self.tracer, Some(Definition::Note(headline.clone())), &headline);
         }
         let _ = self.news.send(News::Event(event));
     }
