@@ -94,6 +94,11 @@ choice! {
 }
 
 choice! {
+    /// Where records wait to be written.
+    BufferPlace "PLACE" { Beside = "beside", Shm = "shm", }
+}
+
+choice! {
     /// How packets reach the tracer.
     FrontEnd "MODE" { Shadow = "shadow", Proxy = "proxy", }
 }

@@ -26,7 +26,9 @@ mod statistics;
 mod template;
 mod values;
 
-pub use choices::{AgentIndex, Format, FrontEnd, KernelNames, StatsDomain, TimeUnit, Traced};
+pub use choices::{
+    AgentIndex, BufferPlace, Format, FrontEnd, KernelNames, StatsDomain, TimeUnit, Traced,
+};
 pub use claim::{CAPTURE_SUFFIX, Claim, ClaimError, EXPORT_SUFFIXES};
 pub use error::{Error, Errors, Origin};
 pub use filter::{FunctionPattern, KernelPattern, RangePattern};

@@ -10,7 +10,7 @@ use crate::periods::Periods;
 use crate::statistics::{Stream, Summaries};
 use crate::values::{Count, FilePath, Folder, OrOff, Prefix, Size, Switch, Time, TimeSpan, Window};
 use crate::{
-    AgentIndex, Format, FrontEnd, FunctionPattern, KernelNames, KernelPattern, Period,
+    AgentIndex, BufferPlace, Format, FrontEnd, FunctionPattern, KernelNames, KernelPattern, Period,
     RangePattern, Ranks, Summary, TimeUnit, Traced,
 };
 
@@ -109,6 +109,9 @@ settings! {
 
     /// Stop writing when less than this is free on the disk. A bare number is MiB
     disk_reserve: u64 as Size = "256MiB";
+
+    /// Where records wait to be written: beside a capture on a local disk, or always in `/dev/shm`
+    buffers: BufferPlace as OneOf<BufferPlace> = "beside";
 
     /// Report, once and without touching it, a queue that makes no progress for this long
     hang_timeout: Option<Duration> as OrOff<TimeSpan> = "5m";

@@ -41,6 +41,7 @@ const CHANGED: Pairs = &[
     ("backtrace", "@memory"),
     ("keep_last", "64MiB"),
     ("disk_reserve", "1MiB"),
+    ("buffers", "shm"),
     ("hang_timeout", "30s"),
     ("queues", "proxy"),
 ];

@@ -5,7 +5,7 @@ use crossbeam_channel::Receiver;
 use hsatrace_capture::catalog::Process;
 use hsatrace_capture::control::Listener;
 use hsatrace_capture::{Buffers, Definition, Limits, Start, Writer};
-use hsatrace_config::{Claim, Job, Settings};
+use hsatrace_config::{BufferPlace, Claim, Job, Settings};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,7 +57,11 @@ impl Opening {
 
 fn open(start: &Start, settings: &Settings, job: &Job, process: Process) -> Result<Opened, String> {
     let Claim { file, path } = settings.claim_capture(job).map_err(|e| e.to_string())?;
-    let limits = Limits { disk_reserve: settings.disk_reserve, keep_last: settings.keep_last };
+    let limits = Limits {
+        disk_reserve: settings.disk_reserve,
+        keep_last: settings.keep_last,
+        has_buffers_off_disk: settings.buffers == BufferPlace::Shm,
+    };
     let first = Definition::Process(process);
     // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
     let writer = file.try_clone().and_then(|copy| start.writer(copy, path.clone(), limits, first));

@@ -113,7 +113,7 @@ on_every_runtime! {
 
 #[test]
 fn a_note_that_leaves_the_calls_whole_hides_no_finding() {
-    let workload = Workload::new(Runtime::ALL[0], "findings.hip launch_bound");
+    let workload = Workload::new(Runtime::V5_2, "findings.hip launch_bound");
     let run = workload.kernel_time("*=1us").launched(&["-f", "none"]).run();
     let report = report(&run.output(), &[]);
     assert!(report["notes"].to_string().contains("HIP calls and streams are not traced"));

@@ -35,6 +35,8 @@ pub struct Limits {
     pub disk_reserve: u64,
     /// Keep only about this many bytes of the newest records.
     pub keep_last: Option<u64>,
+    /// No buffers lie beside the capture, even on a local disk.
+    pub has_buffers_off_disk: bool,
 }
 
 pub struct Writer {

@@ -46,7 +46,8 @@ impl Start {
         limits: Limits,
         first: Definition,
     ) -> io::Result<Writer> {
-        let mut beside = Beside::create(&file, &path, self.token, limits.disk_reserve);
+        let create = || Beside::create(&file, &path, self.token, limits.disk_reserve);
+        let mut beside = (!limits.has_buffers_off_disk).then(create).flatten();
         let buffers = self.buffers_from(&mut beside)?;
         if let Some(too_late) = beside {
             too_late.file.remove();

@@ -144,6 +144,19 @@ fn without_shared_mappings_a_kill_still_loses_nothing() {
 }
 
 #[test]
+fn only_buffers_in_shared_memory_leave_the_disk_unmapped_and_a_kill_loses_nothing_of_either() {
+    for (place, is_mapped) in [("beside", true), ("shm", false)] {
+        let machine = roomy_machine();
+        let mut running = phases(&machine, "1000", &[]).set("buffers", place).spawn();
+        running.wait_for("done");
+        let mappings = fs::read_to_string(format!("/proc/{}/maps", running.pid())).unwrap();
+        assert_eq!(mappings.contains(machine.disk().to_str().unwrap()), is_mapped);
+        kill(running);
+        assert_eq!(counts(&machine.summary(&machine.output()).assert_success()), [1000, 0, 0]);
+    }
+}
+
+#[test]
 fn without_shared_memory_either_an_exit_loses_nothing_and_a_kill_is_called_a_cut() {
     let machine = Machine::new("1g", "256k");
     let workload = Faults::new(&machine).afflict(&machine, phases(&machine, "1000", &[]));
