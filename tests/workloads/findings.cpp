@@ -2,6 +2,7 @@
 #include <list>
 
 #include "hsa_workload.h"
+#include "slow_host.h"
 
 static bool is_planted() { return number(0) == 1; }
 
@@ -9,13 +10,13 @@ static void spin(uint64_t ns) {
   for (uint64_t until = now_ns() + ns; now_ns() < until;) {}
 }
 
-// The host prepares each launch for 8 us, so that a busy machine still leaves bursts of them whole.
-// In the twin, fewer and longer kernels hide that time.
+// In the twin, fewer and longer kernels hide the host's time.
 SCENARIO(launch_bound) {
-  Session session(8192);
-  for (int launch = 0; launch < (is_planted() ? 8000 : 100); launch++) {
-    spin(8000);
-    session.queue.submit((is_planted() ? session.alpha : session.beta).launch());
+  Session session(16384);
+  if (is_planted()) launch_slowly([&] { session.queue.submit(session.alpha.launch()); });
+  for (int launch = 0; launch < 100 && !is_planted(); launch++) {
+    spin(60'000);
+    session.queue.submit(session.beta.launch());
   }
   session.queue.drain();
 }

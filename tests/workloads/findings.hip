@@ -2,6 +2,7 @@
 #include <hsa/hsa.h>
 
 #include "hip_workload.h"
+#include "slow_host.h"
 
 __global__ void step() {}
 
@@ -32,10 +33,7 @@ SCENARIO(reads_each_result) {
 
 SCENARIO(launch_bound) {
   const Stream stream;
-  for (int launch = 0; launch < 8000; launch++) {
-    for (uint64_t until = now_ns() + 8000; now_ns() < until;) {}
-    step<<<1, 1, 0, stream>>>();
-  }
+  launch_slowly([&] { step<<<1, 1, 0, stream>>>(); });
   OK(hipStreamSynchronize(stream));
 }
 
