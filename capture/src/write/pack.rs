@@ -46,6 +46,11 @@ impl Packer {
                 (Kind::Dispatch, 8) => self.add_record(Kind::Dispatch, head, &words[..8]),
                 (Kind::Dispatch, 9) => self.add_record(Kind::Dispatch, head, &words[..9]),
                 (Kind::Completion, 3) => self.add_record(Kind::Completion, head, &words[..3]),
+                // Those of HIP's launch calls.
+                (Kind::Call, 8) => self.add_record(Kind::Call, head, &words[..8]),
+                (Kind::Call, 12) => self.add_record(Kind::Call, head, &words[..12]),
+                (Kind::Call, 14) => self.add_record(Kind::Call, head, &words[..14]),
+                (Kind::Call, 15) => self.add_record(Kind::Call, head, &words[..15]),
                 (Kind::Call, _) => self.add_record(Kind::Call, head, words),
                 (Kind::Text, _) => {
                     self.lines.extend(

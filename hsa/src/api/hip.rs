@@ -13,7 +13,7 @@ const FIRST_ID: u16 = 1024;
 pub const LARGEST_CALL: &str = "hipChooseDeviceR0600";
 
 /// Enough for the launch calls, and cleared without a call to `memset`.
-const COMMON_BYTES: usize = 96;
+const COMMON_BYTES: usize = 128;
 
 pub type Phase = unsafe extern "C" fn(operation: u32, frame: &mut Frame);
 
@@ -134,27 +134,41 @@ impl Frame {
     }
 }
 
-impl Call {
-    pub const fn operation(&self) -> u32 {
-        (self.function.id.0 - FIRST_ID) as u32
-    }
+/// All that the callback needs of a call, so that it misses the cache but once.
+#[derive(Clone, Copy)]
+pub struct Preparation {
+    phases: [Phase; 2],
+    cleared_bytes: u16,
+}
 
+impl Preparation {
     /// Makes a frame that HIP has yet to fill safe to read: some releases leave arguments out.
     ///
     /// # Safety
     /// `frame` is one that HIP handed over for this call.
     #[inline(always)]
-    pub unsafe fn prepare(&self, frame: *mut Frame, on_entry: Phase, on_exit: Phase) {
-        // SAFETY: the caller vouches for the frame. The extra word is what `word` may read past the end.
+    pub unsafe fn apply(&self, frame: *mut Frame) {
+        // SAFETY: the caller vouches for the frame.
         unsafe {
-            match ARGUMENTS_AT + usize::from(self.size) + 8 {
+            match self.cleared_bytes.into() {
                 ..=COMMON_BYTES => frame.cast::<[u8; COMMON_BYTES]>().write([0; _]),
                 bytes => frame.cast::<u8>().write_bytes(0, bytes),
             }
             (&raw mut (*frame).spare).write([0; 2]);
-            (&raw mut (*frame).on_entry).write(on_entry);
-            (&raw mut (*frame).on_exit).write(on_exit);
+            (&raw mut (*frame).on_entry).write(self.phases[0]);
+            (&raw mut (*frame).on_exit).write(self.phases[1]);
         }
+    }
+}
+
+impl Call {
+    pub const fn operation(&self) -> u32 {
+        (self.function.id.0 - FIRST_ID) as u32
+    }
+
+    pub fn preparation(&self, phases: [Phase; 2]) -> Preparation {
+        // The extra word is what `Frame::word` may read past the end.
+        Preparation { phases, cleared_bytes: ARGUMENTS_AT as u16 + self.size + 8 }
     }
 
     /// The most words that [`Self::record`] gives.

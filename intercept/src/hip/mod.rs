@@ -12,7 +12,7 @@ use crate::libraries::Loaded;
 use crate::tracer::{Tracer, tracer};
 use hsatrace_config::Settings;
 use hsatrace_hsa::api::Domain;
-use hsatrace_hsa::api::hip::{CALLS, Call, LARGEST_CALL, LAST_OPERATION, Phase};
+use hsatrace_hsa::api::hip::{CALLS, Call, LARGEST_CALL, LAST_OPERATION, Preparation};
 use objects::{Graphs, Streams};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicBool;
@@ -24,8 +24,7 @@ const NOT_WANTED: c_int = 1;
 
 struct Plan {
     call: &'static Call,
-    on_entry: Phase,
-    on_exit: Phase,
+    preparation: Preparation,
     /// Cleared too if a loaded HIP gives this number to another function.
     is_followed: AtomicBool,
 }
@@ -46,9 +45,9 @@ impl Hip {
             let is_wanted = settings.records_function(&call.function);
             // The others may submit work, which is tied to them even if they are not recorded.
             let is_followed = is_wanted || call.function.domain != Domain::HipCompiler;
-            let [on_entry, on_exit] = phases::of(call.operation(), is_wanted);
+            let preparation = call.preparation(phases::of(call.operation(), is_wanted));
             plans[call.operation() as usize] =
-                Some(Plan { call, on_entry, on_exit, is_followed: is_followed.into() });
+                Some(Plan { call, preparation, is_followed: is_followed.into() });
         }
         let hides_hsa_calls = settings.hides_hsa_calls_in_hip();
         Self {
@@ -110,6 +109,6 @@ unsafe extern "C" fn callback(domain: u32, operation: u32, frame: *mut c_void) -
     let plan = tracer().filter(|_| domain == API_DOMAIN).and_then(|it| it.hip.plan(operation));
     let Some(plan) = plan.filter(|plan| plan.is_followed.load(Relaxed)) else { return NOT_WANTED };
     // SAFETY: the callback is only given to a HIP that has this frame.
-    unsafe { plan.call.prepare(frame.cast(), plan.on_entry, plan.on_exit) };
+    unsafe { plan.preparation.apply(frame.cast()) };
     0
 }
