@@ -1,8 +1,8 @@
 //! Commands for a running process, through a file beside its capture.
 //!
 //! A file reaches every host of a shared file system, and needs no port and no signal handler. Its
-//! first line is a request or the reply to one. Both sides open it anew for each look, since that
-//! is what makes NFS show another host's writes.
+//! first line is a request, the reply to one, or a sign that it is free. Both sides open it anew for
+//! each look, since that is what makes NFS show another host's writes.
 
 use crate::buffers::storage;
 use serde::{Deserialize, Serialize};
@@ -124,10 +124,14 @@ impl Listener {
         let Some(Message::Request(number, command)) = file.as_ref().and_then(read) else {
             return false;
         };
-        let given = self.replies.iter().find(|(given, _)| *given == number);
-        let reply = given.map_or_else(|| carry_out(command), |(_, reply)| reply.clone());
-        self.replies.truncate(REPLIES_KEPT - 1);
-        self.replies.push_front((number, reply.clone()));
+        let given = self.replies.iter().position(|(given, _)| *given == number);
+        let given = given.and_then(|place| self.replies.remove(place));
+        let reply = given.map_or_else(|| carry_out(command), |(_, reply)| reply);
+        // It is harmless to repeat, and a loop of them would push out the others.
+        if command != Command::Status {
+            self.replies.truncate(REPLIES_KEPT - 1);
+            self.replies.push_front((number, reply.clone()));
+        }
         let _ = write(&self.path, &Message::Reply(number, reply));
         true
     }

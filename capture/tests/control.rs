@@ -41,3 +41,19 @@ fn a_reply_whose_sender_was_killed_does_not_keep_others_out() {
     });
     assert_eq!(reply.unwrap().dump.unwrap(), "2");
 }
+
+#[test]
+fn a_dump_whose_reply_was_wiped_by_many_status_requests_is_made_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let capture = folder.path().join("capture.htr");
+    let (mut listener, mut dumps) = (Listener::create(&capture).unwrap(), 0);
+    let mut dump = Request::send(&capture, Command::Dump).unwrap();
+    listener.serve(|_| dump_numbered(&mut dumps));
+    for _ in 0..200 {
+        let _status = Request::send(&capture, Command::Status).unwrap();
+        listener.serve(|_| Reply::default());
+    }
+    assert_eq!(dump.reply().unwrap(), None);
+    listener.serve(|_| dump_numbered(&mut dumps));
+    assert_eq!(dump.reply().unwrap().unwrap().dump.unwrap(), "1");
+}
