@@ -24,7 +24,7 @@ impl Coverage {
         let (catalog, counts, recorded) =
             (scope.capture.catalog(), &devices.counts, &scope.recorded);
         let is_sound = counts.lost + counts.damaged_blocks == 0 && catalog.ending != Ending::Cut;
-        let has_all_calls = is_sound && catalog.notes.iter().all(|it| catalog.remarks.contains(it));
+        let has_all_calls = is_sound && catalog.notes.iter().all(|it| catalog.asides.contains(it));
         let records = |function: &Function, is_needed: fn(Role) -> bool| {
             !is_needed(role(function)) || recorded.records_function(function)
         };

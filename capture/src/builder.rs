@@ -2,7 +2,7 @@
 
 use crate::catalog::Process;
 use crate::clock::{ClockId, HostTicks, Sample};
-use crate::event::{CopyKind, Event, Origin, Outcome};
+use crate::event::{Event, Origin, Outcome};
 use crate::record::*;
 use crate::{Buffers, Class, Definition, Limits, Stream, Writer};
 use std::fs::File;
@@ -91,8 +91,7 @@ impl Builder {
                     bytes: c.bytes,
                 };
                 let mut work = submission(c.origin, LaneId::of_copies(c.agent), self.events);
-                if let (CopyKind::Sync | CopyKind::Fill, Outcome::Timed(span)) = (c.kind, c.outcome)
-                {
+                if let (true, Outcome::Timed(span)) = (c.kind.is_timed_on_host(), c.outcome) {
                     (work.sequence, work.by.at) = (0, HostTicks(span.start_ns));
                     return self
                         .calls

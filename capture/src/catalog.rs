@@ -200,7 +200,7 @@ pub struct Catalog {
     /// Sentences that belong in every summary, such as a limit that was reached.
     pub notes: Vec<String>,
     /// Those of the notes that leave the HSA calls whole.
-    pub remarks: BTreeSet<String>,
+    pub asides: BTreeSet<String>,
     /// The latest.
     pub standstill: Option<Standstill>,
     pub ending: Ending,

@@ -95,6 +95,13 @@ pub enum CopyKind {
     Fill,
 }
 
+impl CopyKind {
+    /// No completion follows such a copy.
+    pub fn is_timed_on_host(self) -> bool {
+        matches!(self, Self::Sync | Self::Fill)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Direction {
     HostToHost,

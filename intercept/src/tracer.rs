@@ -149,8 +149,8 @@ impl Tracer {
 
     /// A note that leaves the HSA calls whole.
     #[cold]
-    pub fn remark(&self, note: impl Into<String>) {
-        self.define_once(note.into(), Definition::Remark);
+    pub fn aside(&self, note: impl Into<String>) {
+        self.define_once(note.into(), Definition::Aside);
     }
 
     fn define_once(&self, note: String, kind: fn(String) -> Definition) {

@@ -191,7 +191,7 @@ fn write_until_exit(
 
 fn close(tracer: &Tracer, writer: Writer, closed: &Sender<()>) {
     if tracer.buffers.is_volatile() {
-        tracer.remark("some buffers were plain memory, and would not have outlived a kill");
+        tracer.aside("some buffers were plain memory, and would not have outlived a kill");
     }
     let path = writer.path().to_owned();
     let ended = writer.close();

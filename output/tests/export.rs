@@ -57,7 +57,6 @@ fn timeline(file: &Path) -> Vec<Value> {
     serde_json::from_value(trace["traceEvents"].take()).unwrap()
 }
 
-/// `UPDATE_SNAPSHOTS=1` rewrites them.
 fn beside_tests(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(path)
 }
@@ -77,6 +76,7 @@ fn assert_equal_snapshots(files: Vec<PathBuf>) {
     assert_eq!(names(files), listing(&beside_tests("snapshots")));
 }
 
+/// `UPDATE_SNAPSHOTS=1` rewrites them.
 #[test]
 fn every_file_matches_its_snapshot() {
     let folder = tempfile::tempdir().unwrap();

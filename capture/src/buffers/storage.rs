@@ -1,6 +1,6 @@
 //! Where buffers live. A buffer file is a header page and then chunks.
 //!
-//! The first 4 MiB lie beside the capture if its file system is local and overwrites in place.
+//! By default the first 4 MiB lie beside the capture if its file system is local and overwrites in place.
 //! All others are in `/dev/shm`, so that growing never waits for a disk; if that fails too they are
 //! plain memory, which loses nothing unless the process dies.
 

@@ -79,7 +79,8 @@ pub(crate) fn split_context(
         (COPY | FILL, &[a, ref ranges @ ..]) => ([first, a, 0, 0], ranges),
         (GRAPH, &[a, b, ref ranges @ ..]) => ([first, a, b, 0], ranges),
         (COLLECTIVE, &[a, b, c, ref ranges @ ..]) => ([first, a, b, c], ranges),
-        _ => ([first, 0, 0, 0], rest),
+        // Any other kind, or one that lacks its words, is no task.
+        _ => ([first & !(0xffff << 16), 0, 0, 0], rest),
     };
     (task, ranges.iter().map(|&word| Range::from_word(word)))
 }
@@ -120,6 +121,18 @@ impl Context {
             stream: ((first >> 32) as u32).checked_sub(1).map(StreamId),
             task,
             ranges,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_task_that_lacks_its_words_is_none() {
+        for kind in [GRAPH, COPY, FILL, COLLECTIVE] {
+            assert_eq!(Context::from_words(&[u64::from(kind) << 16]).task, Task::Other);
         }
     }
 }

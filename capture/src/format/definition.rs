@@ -46,7 +46,7 @@ pub enum Definition {
     /// It may mean that calls are missing, as after a pause or at a limit.
     Note(String),
     /// A note that leaves the HSA calls whole.
-    Remark(String),
+    Aside(String),
     Standstill(Standstill),
     Clock(ClockId, Sample),
     Omitted(Omitted),
@@ -124,8 +124,8 @@ impl Definitions {
             Definition::Name(id, text) => _ = catalog.names.insert(id, text),
             Definition::Note(note) if catalog.notes.contains(&note) => {}
             Definition::Note(note) => catalog.notes.push(note),
-            Definition::Remark(note) => {
-                catalog.remarks.insert(note.clone());
+            Definition::Aside(note) => {
+                catalog.asides.insert(note.clone());
                 self.add(Definition::Note(note));
             }
             Definition::Clock(clock, sample) => {
@@ -168,7 +168,7 @@ impl Definitions {
             names,
             modules,
             notes,
-            remarks,
+            asides,
             standstill,
             ..
         } = self.catalog;
@@ -176,8 +176,8 @@ impl Definitions {
         let mut lasting = vec![Definition::Process(process)];
         lasting.extend(agents.into_values().map(Definition::Agent));
         lasting.extend(names.into_iter().map(|(id, text)| Definition::Name(id, text)));
-        lasting.extend(notes.into_iter().map(|note| match remarks.contains(&note) {
-            true => Definition::Remark(note),
+        lasting.extend(notes.into_iter().map(|note| match asides.contains(&note) {
+            true => Definition::Aside(note),
             false => Definition::Note(note),
         }));
         lasting.extend(standstill.map(Definition::Standstill));

@@ -105,15 +105,18 @@ impl Waiting {
             Some(work) if work.sequence == sequence => self.expected,
             _ => self.work.partition_point(|work| work.sequence < sequence),
         };
+        let mut is_repeat = false;
         while let Some(work) = self.work.get_mut(place).filter(|work| work.sequence == sequence) {
             place += 1;
-            if !std::mem::replace(&mut work.has_ended, true) {
+            is_repeat = std::mem::replace(&mut work.has_ended, true);
+            if !is_repeat {
                 self.ended += 1;
                 visit(work)?;
             }
         }
         self.expected = place;
-        if self.ended == self.work.len() {
+        // Only a forged capture repeats completions, and each must not walk the same work again.
+        if self.ended == self.work.len() || (is_repeat && self.ended > self.work.len() / 2) {
             self.forget_ended();
         }
         Ok(())
@@ -134,10 +137,10 @@ impl Pending {
         self.kind == Kind::Barrier && self.words[0] == 0
     }
 
-    /// The ticks that a copy took, if it is timed on the host. Nothing completes those.
+    /// The ticks that a copy took, if it is timed on the host.
     pub fn ticks_on_host(&self) -> Option<u64> {
         let kind = CopyKind::from_code(self.tag() & 15).filter(|_| self.kind == Kind::Copy);
-        matches!(kind, Some(CopyKind::Sync | CopyKind::Fill)).then_some(self.words[3])
+        kind?.is_timed_on_host().then_some(self.words[3])
     }
 
     /// Hands the event to `visit`, unless its record makes no sense.
@@ -201,5 +204,46 @@ impl Pending {
                 outcome,
             })),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(waiting: &mut Waiting, sequence: u64) {
+        let head = Head::new(Kind::Dispatch, 9, 0, 1);
+        assert!(waiting.add((Kind::Dispatch, head), [0, 0, sequence], 1, &[0; OWN_WORDS]));
+    }
+
+    /// Returns how much work that ended.
+    fn end(waiting: &mut Waiting, sequence: u64) -> usize {
+        let mut ended = 0;
+        let count = |_: &Pending| {
+            ended += 1;
+            Ok(())
+        };
+        waiting.end(sequence, count).unwrap();
+        ended
+    }
+
+    #[test]
+    fn work_that_never_ends_keeps_no_other_work_in_memory() {
+        let mut waiting = Waiting::default();
+        add(&mut waiting, 0);
+        for sequence in (1..100_000).step_by(2) {
+            [sequence, sequence + 1].into_iter().for_each(|it| add(&mut waiting, it));
+            assert_eq!([sequence + 1, sequence].map(|it| end(&mut waiting, it)), [1, 1]);
+        }
+        assert!(waiting.work.capacity() <= 16);
+        assert_eq!(Vec::from_iter(waiting.unfinished().map(|work| work.sequence)), [0]);
+    }
+
+    #[test]
+    fn a_repeated_completion_ends_nothing_and_leaves_nothing_to_walk_again() {
+        let mut waiting = Waiting::default();
+        [0].into_iter().chain([1; 100]).for_each(|it| add(&mut waiting, it));
+        assert_eq!([1, 1].map(|it| end(&mut waiting, it)), [100, 0]);
+        assert_eq!(waiting.work.len(), 1);
     }
 }

@@ -47,7 +47,7 @@ impl Bracket {
         Some(match (kind, words) {
             // Nothing completes a barrier without a signal, or a copy that is timed on the host.
             (Kind::Barrier, [_, _, _, _, 0, ..]) => return None,
-            (Kind::Copy, _) if matches!(copy_kind()?, CopyKind::Sync | CopyKind::Fill) => {
+            (Kind::Copy, _) if copy_kind()?.is_timed_on_host() => {
                 return None;
             }
             (

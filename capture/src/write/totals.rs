@@ -40,7 +40,7 @@ impl Totals {
             (Kind::Copy, &[_, _, sequence, thread_and_lane, _, _, _, taken, ..]) => {
                 self.work += 1;
                 match CopyKind::from_code(head.tag() & 15) {
-                    Some(CopyKind::Sync | CopyKind::Fill) => {
+                    Some(kind) if kind.is_timed_on_host() => {
                         self.add_timed(true, taken, (sequence == 0).into())
                     }
                     Some(CopyKind::Batch) => *self.weight(thread_and_lane, sequence) += 1,

@@ -125,7 +125,7 @@ impl Followed {
     pub fn end(self, status: u64) {
         guard(|| {
             if let Some(tracer) = tracer().filter(|_| !is_success(status) && self.is_recorded) {
-                tracer.remark("copies that the runtime refused count as unfinished; HIP makes such a copy again in another way");
+                tracer.aside("copies that the runtime refused count as unfinished; HIP makes such a copy again in another way");
             }
             if self.is_unwatched {
                 let completion = if is_success(status) {

@@ -133,7 +133,7 @@ fn report(tracer: &'static Tracer, incident: Incident, target: Option<Target>) {
     let wants_window = tracer.settings.keep_last.is_some() && incident != Incident::Snapshot;
     let note = match incident {
         Incident::Snapshot => None,
-        Incident::Hang { .. } => Some(Definition::Remark(headline.clone())),
+        Incident::Hang { .. } => Some(Definition::Aside(headline.clone())),
         _ => Some(Definition::Note(headline.clone())),
     };
     within(SHORT_STEP, move || mark(tracer, note, &headline));

@@ -97,7 +97,7 @@ pub fn connect(library: &Loaded, tracer: &Tracer) {
         && library.offer(c"hipRegisterTracerCallback", callback, "HIP calls");
     if !is_connected {
         let name = library.file_name();
-        tracer.remark(format!(
+        tracer.aside(format!(
             "HIP calls and streams are not traced: that takes HIP 6.0 to 7.2, and {name} is another version"
         ));
     } else if std::env::var_os("AMD_DIRECT_DISPATCH").is_some_and(|value| value == "0") {

@@ -113,7 +113,7 @@ pub fn look_around(tracer: &Tracer) {
         unconnected(ROCTX).for_each(|library| markers::connect(&library));
         for library in Loaded::all(SDK_ROCTX, |_| traced.marker && !register::is_preloaded()) {
             let name = library.file_name();
-            tracer.remark(format!("the markers of {name} are not traced: that takes hsatrace run"));
+            tracer.aside(format!("the markers of {name} are not traced: that takes hsatrace run"));
         }
         for library in Loaded::all(RCCL, |_| traced.rccl) {
             // SAFETY: the symbol is not used.
@@ -123,7 +123,7 @@ pub fn look_around(tracer: &Tracer) {
                 None if !unregistered::connect_rccl(&library) => "it has no table of functions",
                 _ => continue,
             };
-            tracer.remark(format!("the calls of {} are not traced: {cause}", library.file_name()));
+            tracer.aside(format!("the calls of {} are not traced: {cause}", library.file_name()));
         }
     }
     check_callbacks(tracer);

@@ -111,7 +111,7 @@ pub fn replay(tracer: &'static Tracer, publish: impl FnOnce()) {
         });
     }
     if has_dropped {
-        tracer.remark("of the markers before the first use of a GPU, only the first MiB and the open ranges are recorded");
+        tracer.aside("of the markers before the first use of a GPU, only the first MiB and the open ranges are recorded");
     }
     publish();
 }

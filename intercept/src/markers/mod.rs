@@ -187,7 +187,7 @@ impl Marking<'_> {
     fn unmatched(&self, function: &str, depth: u32, records: &mut Stream) {
         if gate::is_open(gate::MARKERS) {
             self.tracer
-                .remark(format!("the ranges are unbalanced: a call to {function} had none to end"));
+                .aside(format!("the ranges are unbalanced: a call to {function} had none to end"));
             self.moment(MarkerKind::Unmatched, function.as_bytes(), depth, records);
         }
     }

@@ -26,7 +26,7 @@ pub fn store(text: &[u8], tracer: &Tracer) -> Option<NameId> {
         return Some(id);
     }
     if *bytes + text.len() + BYTES_PER_ENTRY > MOST_BYTES {
-        tracer.remark("the ranges have over 16 MiB of different texts, so later work names its ranges by id alone, and later texts are cut after 4 KiB");
+        tracer.aside("the ranges have over 16 MiB of different texts, so later work names its ranges by id alone, and later texts are cut after 4 KiB");
         return None;
     }
     *bytes += text.len() + BYTES_PER_ENTRY;

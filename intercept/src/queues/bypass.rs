@@ -79,7 +79,7 @@ impl Queue {
             && !self.rings_itself.swap(true, Relaxed)
         {
             let note = "packets waited for a doorbell that never came through the HSA API, and were passed on without one";
-            tracer.remark(note);
+            tracer.aside(note);
             self.lane.stir();
         }
     }

@@ -50,8 +50,8 @@ pub fn run(options: &Options) -> Result<()> {
 fn run_tests(cargo: &mut Command) -> Result<()> {
     let mut child = cargo.stdout(Stdio::piped()).spawn()?;
     let (mut failures, mut is_failure) = (String::new(), false);
-    for line in BufReader::new(child.stdout.take().context("no stdout")?).lines() {
-        let line = line?;
+    for line in BufReader::new(child.stdout.take().context("no stdout")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
         println!("{line}");
         is_failure = line == "failures:" || (is_failure && !line.starts_with("test result:"));
         if is_failure {

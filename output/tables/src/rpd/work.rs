@@ -100,7 +100,7 @@ impl<'a> WorkRows<'a> {
         let [dst, src] = &[it.destination, it.source].map(|address| format!("{address:#x}"));
         let [to, from] = [it.destination_agent, it.source_agent]
             .map(|agent| self.source.gpu_index(agent).map_or(-1, i64::from));
-        let is_sync = matches!(it.kind, CopyKind::Sync | CopyKind::Fill);
+        let is_sync = it.kind.is_timed_on_host();
         let (stream, bytes) = (stream(&it.context), it.bytes);
         self.copies.add(&values![api, stream, bytes, kind, dst, src, to, from, is_sync])
     }
