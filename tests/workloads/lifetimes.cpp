@@ -231,22 +231,39 @@ SCENARIO(handler_takes_the_lock) {
   while (handled < 50) usleep(100);
 }
 
-// As a daemon does, between two sets of 500 kernels: changes directory and closes every descriptor
-// but the runtime's. With REOPEN it then opens files of its own under those numbers, which must stay
-// empty; without, it goes on printing to the closed ones.
-SCENARIO(daemon) {
-  namespace fs = std::filesystem;
-  Session session;
-  run_kernels(session, 500);
-  const fs::path home = fs::current_path();
-  CHECK(chdir("/") == 0);
-  for (int descriptor = number(0) ? 3 : 0; descriptor < 100; descriptor++) {
+namespace fs = std::filesystem;
+
+// Closes every descriptor but the runtime's. If it `reopens`, it then opens files of its own in `home`
+// under those numbers, which must stay empty.
+static void close_descriptors(bool reopens, const fs::path& home) {
+  for (int descriptor = reopens ? 3 : 0; descriptor < 100; descriptor++) {
     std::error_code ignored;
     const fs::path target = fs::read_symlink("/proc/self/fd/" + std::to_string(descriptor), ignored);
     if (target.string().rfind("/dev/", 0) != 0 && target != "anon_inode:[eventfd]") close(descriptor);
   }
-  for (int file = 0; number(0) && file < 20; file++)
+  for (int file = 0; reopens && file < 20; file++)
     creat((home / ("own" + std::to_string(file))).c_str(), 0600);
+}
+
+// The test holds up the write of the second 100 kernels until the descriptors are reused.
+SCENARIO(reopens_on_request) {
+  Session session;
+  for (int phase = 0; phase < 2; phase++) {
+    run_kernels(session, 100);
+    checkpoint("done");
+  }
+  close_descriptors(true, arguments.at(0));
+  checkpoint("done");
+}
+
+// As a daemon does, between two sets of 500 kernels: changes directory and closes descriptors.
+// Without REOPEN, it goes on printing to the closed ones.
+SCENARIO(daemon) {
+  Session session;
+  run_kernels(session, 500);
+  const fs::path home = fs::current_path();
+  CHECK(chdir("/") == 0);
+  close_descriptors(number(0), home);
 
   auto written = [&] {
     for (const auto& entry : fs::recursive_directory_iterator(home))

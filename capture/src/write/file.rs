@@ -2,9 +2,11 @@
 
 use crate::buffers::storage::free_bytes;
 use rustix::fs::fstatfs;
+use rustix::io::fcntl_dupfd_cloexec;
 use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::mem::ManuallyDrop;
+use std::os::fd::RawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -14,6 +16,15 @@ pub struct CaptureFile {
     identity: (u64, u64),
     path: PathBuf,
     length: u64,
+}
+
+/// A program that closes all descriptors gets this one back only after 60 others, so not between our
+/// check and our write. A higher one would make the kernel grow its table, which takes milliseconds.
+const OUT_OF_THE_WAY: RawFd = 63;
+
+fn moved_out_of_the_way(file: File) -> io::Result<File> {
+    // Under a limit that low, it is at least not 0, 1 or 2, to which the program may still print.
+    fcntl_dupfd_cloexec(&file, OUT_OF_THE_WAY).map(File::from).or_else(|_| file.try_clone())
 }
 
 fn identity(metadata: &Metadata) -> (u64, u64) {
@@ -42,7 +53,7 @@ impl CaptureFile {
         Ok(Self {
             identity: identity(&metadata),
             length: metadata.len(),
-            file: ManuallyDrop::new(file),
+            file: ManuallyDrop::new(moved_out_of_the_way(file)?),
             path,
         })
     }
@@ -70,12 +81,21 @@ impl CaptureFile {
     /// Appends all of `bytes` or nothing. With a `reserve`, that much of the disk stays free, and
     /// room for the capture's end stays below any limit on file sizes.
     pub fn append(&mut self, bytes: &[u8], reserve: Option<u64>) -> io::Result<()> {
+        match self.try_append(bytes, reserve) {
+            // The program closed it just after our check.
+            Err(cause) if cause.raw_os_error() == Some(libc::EBADF) => {
+                self.try_append(bytes, reserve)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn try_append(&mut self, bytes: &[u8], reserve: Option<u64>) -> io::Result<()> {
         let removed = || io::Error::other("it was removed");
         let metadata = match self.ours(&self.file) {
             Some(metadata) => metadata,
             None => {
-                // A copy is never descriptor 0, 1 or 2, to which the program may still print.
-                let file = OpenOptions::new().write(true).open(&self.path)?.try_clone()?;
+                let file = moved_out_of_the_way(OpenOptions::new().write(true).open(&self.path)?)?;
                 let metadata = self.ours(&file).ok_or_else(removed)?;
                 self.file = ManuallyDrop::new(file);
                 metadata

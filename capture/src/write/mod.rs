@@ -233,9 +233,7 @@ impl Writer {
     fn trim(&mut self) {
         let partial = partial_path(self.path());
         let replace = || {
-            // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
-            let target = storage::open(&partial, OpenOptions::new().write(true).create_new(true))?
-                .try_clone()?;
+            let target = storage::open(&partial, OpenOptions::new().write(true).create_new(true))?;
             // Some file systems have no permissions to set.
             let _ = target.set_permissions(fs::metadata(self.path())?.permissions());
             let mut target = CaptureFile::new(target, self.path().to_owned())?;

@@ -29,6 +29,31 @@ fn a_stall_of_ten_seconds_loses_nothing() {
 }
 
 #[test]
+fn a_descriptor_that_is_reused_just_before_a_write_gets_none_of_it() {
+    let (machine, own) = (roomy_machine(), tempfile::tempdir().unwrap());
+    let workload = Workload::new(newest_runtime(), "lifetimes.cpp reopens_on_request");
+    let workload = machine.host(workload.arg(own.path()).set("name", "app"), &[]);
+    let faults = Faults::new(&machine);
+    let mut running = faults.afflict(&machine, workload).spawn();
+    wait_for_flush(&machine, &mut running);
+    faults.set("stalled-capture");
+    running.send("");
+    running.wait_for("done");
+    let (threads, flock) =
+        (format!("/proc/{}/task", running.pid()), format!("{} ", libc::SYS_flock));
+    running.wait_until("the held-up write", || {
+        let call_of = |thread: fs::DirEntry| fs::read_to_string(thread.path().join("syscall"));
+        fs::read_dir(&threads).unwrap().flatten().flat_map(call_of).any(|it| it.starts_with(&flock))
+    });
+    running.send("");
+    running.wait_for("done");
+    faults.set("");
+    assert_eq!(counts(&running.finish().assert_success()), [200, 0, 0]);
+    let sizes = fs::read_dir(&own).unwrap().map(|file| file.unwrap().metadata().unwrap().len());
+    assert_eq!(Vec::from_iter(sizes), [0; 20]);
+}
+
+#[test]
 fn an_exit_waits_neither_for_the_capture_nor_for_the_exports() {
     for fault in ["stalled", "stalled-exports"] {
         let machine = roomy_machine();

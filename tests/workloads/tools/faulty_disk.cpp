@@ -1,6 +1,6 @@
 // Preloaded, it makes the folder DISK_FOLDER behave as a network file system without shared mappings.
-// The file DISK_FAULTS holds the present faults, among `read-only` and `broken`. With `stalled` or
-// `stalled-exports`, access waits for as long as the test has that file locked.
+// The file DISK_FAULTS holds the present faults, among `read-only` and `broken`. With `stalled`,
+// `stalled-exports` or `stalled-capture`, access waits for as long as the test has that file locked.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -39,7 +39,9 @@ static bool refuses(const char* path, bool writes) {
   int file = syscall(SYS_open, std::getenv("DISK_FAULTS"), O_RDONLY | O_CLOEXEC);
   syscall(SYS_read, file, fault, sizeof fault - 1);
   auto is = [&](const char* name) { return std::strcmp(fault, name) == 0; };
-  if (is("stalled") || (is("stalled-exports") && std::strstr(path, "/.hsatrace-"))) flock(file, LOCK_SH);
+  const bool is_export = std::strstr(path, "/.hsatrace-"), is_capture = !std::strstr(path, ".htr.");
+  if (is("stalled") || (is("stalled-exports") && is_export) || (is("stalled-capture") && is_capture))
+    flock(file, LOCK_SH);
   syscall(SYS_close, file);
   if (is("broken")) errno = EIO;
   if (is("read-only")) errno = EROFS;
