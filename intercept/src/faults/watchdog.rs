@@ -49,6 +49,8 @@ impl Watchdog {
 
     pub fn look(&self, tracer: &'static Tracer) {
         let positions = tracer.queues.positions();
+        // In this order, so that a report never shows less than the timeout.
+        let now_ns = boot_ns();
         let (now, mut memory) = (Instant::now(), self.0.lock());
         let before = std::mem::take(&mut memory.busy);
         for (id, agent, unfinished) in positions.into_iter().filter(|it| !it.2.is_empty()) {
@@ -58,7 +60,7 @@ impl Watchdog {
                 oldest,
                 write,
                 since: now,
-                since_ns: boot_ns(),
+                since_ns: now_ns,
                 is_in_a_report: false,
             };
             let wait =

@@ -18,6 +18,8 @@ use std::time::Duration;
 const FOR_A_STREAM: Duration = Duration::from_secs(5);
 /// Those that are due can be held up by a callback of the program, which may be waiting for us.
 const FOR_THOSE_DUE: Duration = Duration::from_millis(200);
+/// A pause of the whole process, in which no handler can run, then uses up only a part of a wait.
+const SLICES: u32 = 20;
 const LESS_THAN: u32 = 2;
 
 struct Pending {
@@ -55,7 +57,9 @@ impl Completions {
         let awaited = Vec::from_iter(awaited.map(|(&number, _)| number));
         let is_any_left =
             |(_, all): &mut (_, BTreeMap<_, _>)| awaited.iter().any(|it| all.contains_key(it));
-        self.returned.wait_while_for(&mut pending, is_any_left, patience);
+        for _ in 0..SLICES {
+            self.returned.wait_while_for(&mut pending, is_any_left, patience / SLICES);
+        }
     }
 
     /// For when the runtime has dropped its handlers and freed their signals.
