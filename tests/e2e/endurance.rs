@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use hsatrace_tests::{Log, Row, Run, Workload, build, compile, newest_runtime};
 
+use crate::commanded::ctl;
+
 /// `cargo xtask slow soak` raises the number of dispatches through this.
 const DISPATCHES_VARIABLE: &str = "HSA_TEST_SOAK_DISPATCHES";
 
@@ -32,8 +34,17 @@ fn assert_exact_counts(run: &Run, dispatches: u64) {
 #[test]
 fn a_soak_with_queue_and_thread_churn() {
     let dispatches = env::var(DISPATCHES_VARIABLE).map_or(400_000, |text| text.parse().unwrap());
-    let workload = long("churn").arg((dispatches / 10_000_u64).to_string());
-    let run = workload.timeout(Duration::from_secs(90 + dispatches / 20_000)).run();
+    let rounds: u64 = dispatches / 10_000;
+    // In a short run, a backlog that the buffers allow could come late and pass for growth.
+    let pauses = if rounds < 1000 { rounds } else { 0 };
+    let workload = long("churn").arg(rounds.to_string()).arg(pauses.to_string());
+    let mut program = workload.timeout(Duration::from_secs(90 + dispatches / 20_000)).spawn();
+    for _ in 0..pauses {
+        program.wait_for("round");
+        ctl(program.output(), "status");
+        program.send("");
+    }
+    let run = program.finish().assert_success();
     assert_exact_counts(&run, dispatches);
 
     let holdings = run.reports("holds");

@@ -54,7 +54,10 @@ fn assert_newest(capture: &Path, log: &Log, launched: u64) -> u64 {
 fn a_dump_and_every_kind_of_end_keep_the_newest_window() {
     for ending in ["return", "exit", "_exit", "abort", "kill"] {
         let mut program = recorder().spawn();
-        let early = step(&mut program, "bulk 2000").number("launched");
+        // A late writer could otherwise put the first launch into a block with the newest.
+        step(&mut program, "bulk 100");
+        ctl(capture_of(&program), "status");
+        let early = step(&mut program, "bulk 1900").number("launched");
         // This also makes sure that the writer has come as far as dropping records.
         let dumped = dump(&program);
         let launched = step(&mut program, "bulk 1500").number("launched");

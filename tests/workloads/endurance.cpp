@@ -24,7 +24,7 @@ void report_holdings() {
 }
 
 // ROUNDS times, two new threads make a queue each and launch 5000 kernels on it. Most have no
-// signal; some have a new one, and some share a counter.
+// signal; some have a new one, and some share a counter. With PAUSES, each round ends in a checkpoint.
 SCENARIO(churn) {
   Session session;
   for (uint64_t round = 0; round < number(1); round++) {
@@ -40,6 +40,7 @@ SCENARIO(churn) {
       }
     });
     report_holdings();
+    if (number(2)) checkpoint("round");
   }
 }
 

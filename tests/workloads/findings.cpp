@@ -118,12 +118,12 @@ SCENARIO(gaps) {
   Signal gate, never, started;
   session.queue.submit(session.alpha.launch());
   session.queue.drain();
-  usleep(300'000);
+  usleep(700'000);
   session.queue.submit(session.beta.launch());
   session.queue.drain();
   uint64_t ticks_per_second;
   OK(hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY, &ticks_per_second));
-  for (uint64_t until = now_ns() + 200'000'000; now_ns() < until;) {
+  for (uint64_t until = now_ns() + 700'000'000; now_ns() < until;) {
     hsa_signal_wait_relaxed(never, HSA_SIGNAL_CONDITION_EQ, 0, ticks_per_second / 10, HSA_WAIT_STATE_BLOCKED);
   }
   uint64_t index = session.queue.reserve(3);

@@ -3,13 +3,17 @@
 
 #include "hsa_workload.h"
 
-// The last kernel has the signal, so that nothing but kernels is submitted.
+// Kernels carry the signal, so that nothing else is submitted. With a wait after each thousand, their
+// completions are recorded in step, however late the collector is.
 static void launch_and_wait(Session& session, const Kernel& kernel, uint64_t count) {
   static uint32_t tag = 0;
   Signal done;
-  for (uint64_t left = count; left > 0; left--)
-    session.queue.submit(kernel.launch(++tag, left == 1 ? done.handle : hsa_signal_t{}));
-  done.wait();
+  for (uint64_t left = count; left > 0; left--) {
+    const bool waits = left % 1000 == 1;
+    session.queue.submit(kernel.launch(++tag, waits ? done.handle : hsa_signal_t{}));
+    if (waits) done.wait();
+    if (waits && left > 1) done.set(1);
+  }
 }
 
 // One phase for each argument, of that many kernels: alpha in the first, beta in the others.
