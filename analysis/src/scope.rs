@@ -8,6 +8,8 @@ use hsatrace_capture::catalog::Catalog;
 use hsatrace_capture::event::Counts;
 use hsatrace_config::Settings;
 use hsatrace_output::{names::with_deep_stack, summary};
+use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+use std::sync::OnceLock;
 use std::{io, panic, thread};
 
 pub struct Scope<'a> {
@@ -44,11 +46,22 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// Runs `other` on a thread of its own.
+/// Runs `other` on a thread of its own, and off this thread's core. This one has as much to do as
+/// its two helpers together, and with two cores the scheduler would make it share one in turns.
 pub fn side_by_side<A: Send, B>(
     other: impl FnOnce() -> A + Send,
     here: impl FnOnce() -> io::Result<B>,
 ) -> io::Result<(A, B)> {
+    static READERS_CORE: OnceLock<usize> = OnceLock::new();
+    let core = *READERS_CORE.get_or_init(sched_getcpu);
+    let other = move || {
+        // If there is no other core, this fails and changes nothing.
+        let _ = sched_getaffinity(None).and_then(|mut cores| {
+            cores.unset(core);
+            sched_setaffinity(None, &cores)
+        });
+        other()
+    };
     thread::scope(|threads| {
         let (other, here) = (thread::Builder::new().spawn_scoped(threads, other)?, here());
         Ok((other.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), here?))
