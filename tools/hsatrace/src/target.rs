@@ -110,6 +110,11 @@ impl Status {
 
 /// The one that the process writes, and not one that it reads or has inherited.
 fn capture_of(status: &Status) -> io::Result<Option<(PathBuf, Process)>> {
+    // The flight recorder changes descriptors, and one look can miss both the old and the new.
+    among_descriptors(status)?.map_or_else(|| among_descriptors(status), |found| Ok(Some(found)))
+}
+
+fn among_descriptors(status: &Status) -> io::Result<Option<(PathBuf, Process)>> {
     let folder = PathBuf::from(format!("/proc/{}", status.pid));
     for descriptor in fs::read_dir(folder.join("fd"))?.flatten() {
         let link = match fs::read_link(descriptor.path()) {
