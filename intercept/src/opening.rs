@@ -63,10 +63,7 @@ fn open(start: &Start, settings: &Settings, job: &Job, process: Process) -> Resu
         has_buffers_off_disk: settings.buffers == BufferPlace::Shm,
     };
     let first = Definition::Process(process);
-    // A copy is never descriptor 0, 1 or 2, to which a program writes even if they were closed.
-    let writer = file.try_clone().and_then(|copy| start.writer(copy, path.clone(), limits, first));
-    drop(file);
-    let writer = writer.map_err(|cause| {
+    let writer = start.writer(file, path.clone(), limits, first).map_err(|cause| {
         let _ = std::fs::remove_file(&path);
         format!("cannot write {}: {cause}", path.display())
     })?;

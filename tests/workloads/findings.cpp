@@ -6,10 +6,6 @@
 
 static bool is_planted() { return number(0) == 1; }
 
-static void spin(uint64_t ns) {
-  for (uint64_t until = now_ns() + ns; now_ns() < until;) {}
-}
-
 // In the twin, fewer and longer kernels hide the host's time.
 SCENARIO(launch_bound) {
   Session session(16384);
